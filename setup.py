@@ -1,0 +1,55 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+NAME = "uniadapter_ros"
+MODELS = ["transformers>=4.50", "huggingface_hub", "sentencepiece", "protobuf"]
+FINETUNE = [*MODELS, "peft", "POT"]
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Names object point clouds from typed class names, and adapts as it goes.",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["*/*.safetensors", "*/*.html", "*/*.csv", "evaluation/interfaces/*/msg/*"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/launch", glob("launch/*.py")),
+        (f"share/{NAME}/config", glob("config/*")),
+        (f"lib/{NAME}", glob("scripts/*")),
+    ],
+    install_requires=[
+        "anyascii",
+        "h5py",
+        "jinja2",
+        "matplotlib",
+        "numba",
+        "numpy",
+        "open3d-cpu; platform_machine == 'x86_64' and sys_platform == 'linux'",
+        "open3d; platform_machine != 'x86_64' or sys_platform != 'linux'",
+        "platformdirs",
+        "pyyaml",
+        "rosbags>=0.11",
+        "safetensors",
+        "scipy",
+        "torch",  # no version, so that pip never replaces one that is there
+        "tqdm",
+    ],
+    extras_require={
+        "models": MODELS,
+        "finetune": FINETUNE,
+        "test": ["pytest", "hypothesis"],
+        "dev": [*FINETUNE, "pytest", "hypothesis", "psutil", "ruff", "mypy", "import-linter"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"adapter_node = {NAME}.ros.__main__:main",
+            f"demo_scene = {NAME}.ros.demo_scene:main",
+            f"uniadapter = {NAME}.cli:main",
+        ]
+    },
+    zip_safe=False,
+)

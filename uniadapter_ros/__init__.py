@@ -1,0 +1,27 @@
+"""Open-vocabulary naming of object point clouds, with training-free online adaptation."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from uniadapter_ros.adapters import make_adapter
+    from uniadapter_ros.classifier import Classifier
+    from uniadapter_ros.encoders import load_encoder
+    from uniadapter_ros.errors import UniAdapterError
+
+__version__ = "0.1.0"
+__all__ = ["Classifier", "UniAdapterError", "load_encoder", "make_adapter"]
+
+_HOMES = {
+    "Classifier": "classifier",
+    "UniAdapterError": "errors",
+    "load_encoder": "encoders",
+    "make_adapter": "adapters",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Resolved on first use, so that `uniadapter --help` and launch files do not import torch.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

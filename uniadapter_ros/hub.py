@@ -1,0 +1,129 @@
+"""Model files from the Hugging Face hub, and their restricted loading."""
+
+import argparse
+import hashlib
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uniadapter_ros.errors import ModelError
+
+
+@dataclass(frozen=True)
+class HubFile:
+    """A published file, pinned as far as its revision and checksum are known."""
+
+    repository: str
+    name: str
+    revision: str | None = None
+    sha256: str | None = None
+    kind: str = "model"
+
+    @property
+    def url(self) -> str:
+        section = "datasets/" if self.kind == "dataset" else ""
+        revision = self.revision or "main"
+        return f"https://huggingface.co/{section}{self.repository}/resolve/{revision}/{self.name}"
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import into the line that installs the missing part."""
+    try:
+        yield
+    except ImportError as error:
+        raise ModelError(
+            f"{error}: in the uniadapter_ros source folder, run: pip install '.[{extra}]'"
+        ) from error
+
+
+def download(file: HubFile, advice: str) -> Path:
+    """The local copy of `file`. The network is used only when there is none yet."""
+    with needs_extra("models"):
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    where: dict[str, Any] = {"revision": file.revision, "repo_type": file.kind}
+    found = try_to_load_from_cache(file.repository, file.name, **where)
+    try:
+        if not isinstance(found, str):
+            found = hf_hub_download(file.repository, file.name, **where)
+    except Exception as error:  # the hub client raises its HTTP library's errors too
+        cause = type(error).__name__
+        raise ModelError(f"cannot download {file.url} ({cause}). {advice}") from error
+    if file.sha256 and file_digest(Path(found)) != file.sha256:
+        raise ModelError(
+            f"{found} does not have the expected SHA-256 {file.sha256}: delete it and the file it "
+            "links to, and try again; or, if you trust it, give its path as `checkpoint`"
+        )
+    return Path(found)
+
+
+def file_digest(path: Path) -> str:
+    """SHA-256 of a file."""
+    total = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            total.update(block)
+    return total.hexdigest()
+
+
+def pretrained(loader: Any, source: str, advice: str, **options: Any) -> Any:
+    """`loader.from_pretrained`, from disk when possible, so that a robot starts with no network."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        try:
+            return loader.from_pretrained(source, local_files_only=True, **options)
+        except Exception:  # not on disk, or only in part
+            return loader.from_pretrained(source, **options)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(f"cannot load {source}: {cause} {advice}") from error
+
+
+def load_checkpoint(path: Path) -> Any:
+    """Read a safetensors or PyTorch file without running code from it."""
+    import torch
+
+    if not path.is_file():
+        raise ModelError(f"there is no checkpoint file at {path}")
+    if path.suffix != ".safetensors" and torch.__version__ < "2.6.0a0":
+        # Before 2.6, weights_only=True could be made to run code (CVE-2025-32434).
+        raise ModelError(
+            f"torch {torch.__version__} cannot read {path.name} safely: use torch 2.6 or later, "
+            "or make a bundle on a workstation with `uniadapter prepare`"
+        )
+    try:
+        if path.suffix == ".safetensors":
+            from safetensors.torch import load_file
+
+            return load_file(path)
+        with torch.serialization.safe_globals(_plain_data_types()):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise ModelError(
+            f"{path} is not a checkpoint, or holds objects other than tensors and plain data, "
+            "which are not loaded because they could run code"
+        ) from error
+    except Exception as error:  # each layer of either format fails with its own type
+        cause = type(error).__name__
+        raise ModelError(f"{path} is damaged or cut short ({cause}): download it again") from error
+
+
+def _plain_data_types() -> list[Any]:
+    """What ULIP's training script stores beside the weights."""
+    scalar = np.float64(0).__reduce__()[0]
+    return [
+        argparse.Namespace,
+        (scalar, "numpy.core.multiarray.scalar"),
+        (scalar, "numpy._core.multiarray.scalar"),
+        np.dtype,
+        *(type(np.dtype(name)) for name in ("float64", "float32", "int64")),
+    ]

@@ -1,0 +1,58 @@
+"""Unit vectors and probabilities."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop once, to disk. It releases the GIL and its sums may be vectorised."""
+    options = {"cache": True, "nogil": True, "error_model": "numpy"}
+    return cast(Function, numba.njit(fastmath={"reassoc", "contract"}, **options)(function))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale the last axis to unit length; a zero vector stays zero."""
+    return vectors / np.maximum(np.sqrt((vectors * vectors).sum(-1, keepdims=True)), 1e-12)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Probabilities along the last axis, in float64."""
+    weights = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def entropy(probabilities: np.ndarray) -> np.ndarray:
+    """Entropy along the last axis, in nats."""
+    return -(probabilities * np.log(probabilities + 1e-300)).sum(-1)
+
+
+def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The T under which softmax(logits / T) gives [n] labels their highest likelihood."""
+    from scipy.optimize import minimize_scalar
+
+    def surprise(log_temperature: float) -> float:
+        chances = softmax(logits / np.exp(log_temperature))[np.arange(len(labels)), labels]
+        return float(-np.log(chances + 1e-300).mean())
+
+    return float(np.exp(minimize_scalar(surprise, bounds=(-7, 4), method="bounded").x))
+
+
+@kernel
+def dots(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """`rows @ vector` in float32.
+
+    Unlike BLAS, it starts no threads that would fight the encoder's, and a row's result does not
+    depend on its position, so a reloaded cache scores as the running one did.
+    """
+    result = np.empty(len(rows), np.float32)
+    for i in range(len(rows)):
+        total = np.float32(0)
+        for j in range(len(vector)):
+            total += rows[i, j] * vector[j]
+        result[i] = total
+    return result
