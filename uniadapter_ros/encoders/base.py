@@ -1,0 +1,141 @@
+"""What every encoder offers."""
+
+import hashlib
+import logging
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uniadapter_ros import __version__
+from uniadapter_ros.encoders.catalog import Model
+from uniadapter_ros.encoders.devices import pick_device
+from uniadapter_ros.errors import CloudError, ModelError
+from uniadapter_ros.numerics import unit
+from uniadapter_ros.settings import Settings
+
+PARTS = 3
+Clouds = Sequence[np.ndarray] | np.ndarray
+Viewpoints = Sequence[np.ndarray | None]
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Checkpoint:
+    """An encoder's tensors and JSON-able facts, as read from a download or a bundle."""
+
+    origin: str
+    tensors: Mapping[str, Tensor]
+    facts: dict[str, Any] = field(default_factory=dict)
+    class_embeddings: dict[str, np.ndarray] = field(default_factory=dict)  # need no text model
+
+
+class Encoder(ABC):
+    """Maps clouds into the space of a text model."""
+
+    dimension: int
+    temperature = 0.01  # softmax(cosines / temperature) is a probability
+    trained_on: frozenset[str] | None = None  # the only classes a supervised encoder knows
+
+    def __init__(self, model: Model, checkpoint: Checkpoint, settings: Settings) -> None:
+        self.model = model
+        self.device = pick_device(settings.device)
+        self.dtype = torch.float32
+        self.batch_size = settings.batch_size
+        self.fingerprint = _fingerprint(model.name, checkpoint.tensors)
+        self.known_classes = checkpoint.class_embeddings
+        self.known_templates = tuple(checkpoint.facts.get("templates", ()))
+        self.class_embeddings: np.ndarray | None = None  # lets views be weighed by confidence
+        self._lock = threading.Lock()
+
+    @property
+    def description(self) -> str:
+        return f"{self.model.name} on {self.device} in {str(self.dtype).removeprefix('torch.')}"
+
+    @property
+    def recipe(self) -> str:
+        """Everything, besides the cloud, that an embedding depends on."""
+        return f"{__version__} {self.fingerprint} {self.description}"
+
+    @cached_property
+    def background(self) -> np.ndarray:
+        """The [d] mean embedding of plain solids: what the embeddings of all objects share."""
+        return self.encode(probe_clouds(8)).mean(0)
+
+    def encode(self, clouds: Clouds, viewpoints: Viewpoints | None = None) -> np.ndarray:
+        """[B, N, 6] clouds in the model's own frame and scale -> [B, d] unit embeddings.
+
+        N may differ between clouds. A viewpoint is the sensor's position in the same frame.
+        """
+        return self.features(clouds, viewpoints)[:, 0]
+
+    def features(
+        self, clouds: Clouds, viewpoints: Viewpoints | None = None, parts: bool = False
+    ) -> np.ndarray:
+        """[B, 1 + P, d]: each embedding, then its parts if asked for and the model has tokens."""
+        batch = [np.asarray(cloud, np.float32) for cloud in clouds]
+        for cloud in batch:
+            if cloud.ndim != 2 or cloud.shape[1] != 6 or not len(cloud) or not np.isfinite(cloud).all():
+                raise CloudError(f"an encoder takes finite [N, 6] clouds; got shape {cloud.shape}")
+        viewpoints = [None] * len(batch) if viewpoints is None else viewpoints
+        results, done = [], 0
+        with self._lock, torch.inference_mode():
+            while done < len(batch):
+                chunk = slice(done, min(done + self.batch_size, len(batch)))
+                try:
+                    results.append(
+                        self._features(batch[chunk], viewpoints[chunk], parts).float().cpu().numpy()
+                    )
+                    done = chunk.stop
+                except torch.cuda.OutOfMemoryError as error:
+                    self._shrink(chunk.stop - done, error)
+        return unit(np.concatenate(results)) if results else np.zeros((0, 1, self.dimension), np.float32)
+
+    def _shrink(self, failed: int, error: Exception) -> None:
+        if failed == 1:
+            raise ModelError(
+                f"{self.device} has too little memory for {self.model.name}: choose a smaller encoder"
+            ) from error
+        self.batch_size = failed // 2
+        _log.warning("out of memory on %s: batches are now %d objects", self.device, self.batch_size)
+
+    @abstractmethod
+    def _features(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> Tensor:
+        """[B, 1 + P, d] for one batch, of any length."""
+
+
+def part_tokens(tokens: Tensor) -> Tensor:
+    """[B, T, C] -> [B, PARTS, C]: Point-Cache's k-means centres of each cloud's tokens."""
+    from scipy.cluster.vq import kmeans
+
+    rows = np.nan_to_num(tokens.float().cpu().numpy())
+    # A cloud with too few distinct tokens gives fewer centres; they are repeated.
+    centres = [np.resize(kmeans(x, PARTS, iter=1, seed=1)[0], (PARTS, x.shape[1])) for x in rows]
+    return torch.from_numpy(np.stack(centres)).to(tokens.device)
+
+
+def probe_clouds(count: int, points: int = 1024) -> np.ndarray:
+    """[count, points, 6] varied grey solids, the same on every call, for warm-up and checks."""
+    rng = np.random.default_rng(0)
+    rays = rng.normal(size=(count, points, 3))
+    power = rng.choice([1.0, 2.0, 12.0], (count, 1, 1))  # pointed, round or boxy
+    xyz = rays / (np.abs(rays) ** power).sum(-1, keepdims=True) ** (1 / power)
+    xyz *= rng.uniform(0.15, 1, (count, 1, 3))
+    xyz /= np.linalg.norm(xyz, axis=-1).max(1)[:, None, None]
+    return np.concatenate([xyz, np.full_like(xyz, 0.4)], -1).astype(np.float32)
+
+
+def _fingerprint(name: str, tensors: Mapping[str, Tensor]) -> str:
+    """A hash of a spread of values from every tensor, rounded as a bundle rounds them."""
+    total = hashlib.sha256(name.encode())
+    for key in sorted(tensors):
+        values = tensors[key].flatten()
+        total.update(values[:: max(1, len(values) // 1021)].half().numpy().tobytes())
+    return total.hexdigest()[:16]

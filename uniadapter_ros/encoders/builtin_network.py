@@ -1,0 +1,123 @@
+"""The built-in point network. Turning a cloud about +Z does not change its output.
+
+Every quantity is expressed in the frame of the centre it belongs to: outwards from the object's
+vertical axis, around it, and up. So no capacity or training time goes into learning yaw.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uniadapter_ros.clouds.sampling import farthest_points
+from uniadapter_ros.numerics import kernel
+
+CENTRES = 160
+RADII = (0.14, 0.32, 4.0)  # the last takes in the whole object
+FEATURES = 3 + 10 * len(RADII)
+NEIGHBOURS = 12
+
+
+@kernel
+def _local_shape(xyz: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Position, then mean, covariance and spread of the points within each radius: [C, F]."""
+    x, y, z = xyz[:, 0].copy(), xyz[:, 1].copy(), xyz[:, 2].copy()
+    floor = z.min()
+    features = np.empty((len(centres), FEATURES), np.float32)
+    zero, one = np.float32(0), np.float32(1)
+    for c in range(len(centres)):
+        cx, cy, cz = centres[c, 0], centres[c, 1], centres[c, 2]
+        outward = np.sqrt(cx * cx + cy * cy) + np.float32(1e-9)
+        cos, sin = cx / outward, cy / outward
+        features[c, 0], features[c, 1], features[c, 2] = outward, cz, cz - floor
+        for scale in range(len(RADII)):
+            inverse = np.float32(1 / RADII[scale] ** 2)
+            n = mu = mv = mw = uu = vv = ww = uv = uw = vw = zero
+            for i in range(len(x)):
+                dx, dy, w = x[i] - cx, y[i] - cy, z[i] - cz
+                u, v = cos * dx + sin * dy, cos * dy - sin * dx
+                weight = one - (u * u + v * v + w * w) * inverse
+                weight = weight if weight > zero else zero
+                n, mu, mv, mw = n + weight, mu + weight * u, mv + weight * v, mw + weight * w
+                uu, vv, ww = uu + weight * u * u, vv + weight * v * v, ww + weight * w * w
+                uv, uw, vw = uv + weight * u * v, uw + weight * u * w, vw + weight * v * w
+            mu, mv, mw = mu / n, mv / n, mw / n
+            uu, vv, ww = uu / n - mu * mu, vv / n - mv * mv, ww / n - mw * mw
+            uv, uw, vw = uv / n - mu * mv, uw / n - mu * mw, vw / n - mv * mw
+            trace = abs(uu + vv + ww) + np.float32(1e-4)
+            row = features[c, 3 + 10 * scale :]
+            row[0], row[1], row[2], row[3] = mu, mv, mw, np.sqrt(trace)
+            row[4], row[5], row[6] = uu / trace, vv / trace, ww / trace
+            row[7], row[8], row[9] = uv / trace, uw / trace, vw / trace
+    return features
+
+
+def describe(clouds: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+    """The network's input for unit-sphere clouds: centres [B, C, 3] and features [B, C, F]."""
+    centres, features = [], []
+    for cloud in clouds:
+        xyz = np.ascontiguousarray(cloud[:, :3], np.float32)
+        centres.append(xyz[farthest_points(xyz, CENTRES, -1.0)])
+        features.append(_local_shape(xyz, centres[-1]))
+    return torch.from_numpy(np.stack(centres)), torch.from_numpy(np.stack(features))
+
+
+def _dense(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)
+    )
+
+
+class _Abstraction(nn.Module):
+    """Pools each of the first `count` centres' neighbours into one token."""
+
+    def __init__(self, count: int, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.count = count
+        self.content = nn.Linear(inputs, hidden, bias=False)
+        self.place = nn.Linear(7, hidden, bias=False)
+        self.mix = nn.Sequential(
+            nn.BatchNorm1d(hidden), nn.ReLU(inplace=True), nn.Linear(hidden, outputs, bias=False)
+        )
+        self.finish = nn.Sequential(nn.BatchNorm1d(outputs), nn.ReLU(inplace=True))
+
+    def forward(self, xyz: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        centres = xyz[:, : self.count]
+        near = torch.cdist(centres, xyz).topk(NEIGHBOURS, largest=False, sorted=False).indices
+        near = near + torch.arange(len(xyz), device=xyz.device)[:, None, None] * xyz.shape[1]
+        x, y, z = xyz.flatten(0, 1)[near].unbind(-1)
+        cx, cy, cz = centres[:, :, None].unbind(-1)
+        outward = torch.hypot(cx, cy) + 1e-9
+        u, v = (cx * x + cy * y) / outward, (cx * y - cy * x) / outward
+        length = torch.hypot(u, v) + 1e-9
+        offset = [4 * (u - outward), 4 * v, 4 * (z - cz)]
+        place = [*offset, u / length, v / length, outward.expand_as(u), cz.expand_as(u)]
+        hidden = self.content(tokens).index_select(0, near.flatten())
+        hidden = hidden.addmm_(torch.stack(place, -1).view(-1, 7), self.place.weight.T)
+        return centres, self.finish(self.mix(hidden).unflatten(0, (-1, NEIGHBOURS)).amax(1))
+
+
+class BuiltinNetwork(nn.Module):
+    """Local shape -> two levels of set abstraction -> an embedding in SigLIP's text space."""
+
+    def __init__(self, dimension: int = 768) -> None:
+        super().__init__()
+        self.stem = nn.Sequential(nn.BatchNorm1d(FEATURES), _dense(FEATURES, 64), _dense(64, 96))
+        self.levels = nn.ModuleList([_Abstraction(48, 96, 96, 128), _Abstraction(16, 128, 192, 256)])
+        self.widen = _dense(256, 512)
+        self.head = nn.Sequential(_dense(1024, 512), nn.Dropout(0.3), nn.Linear(512, dimension))
+
+    def tokens(self, xyz: Tensor, features: Tensor) -> Tensor:
+        """[B, 16, 512]."""
+        tokens = self.stem(features.flatten(0, 1))
+        for level in self.levels:
+            xyz, tokens = level(xyz, tokens)
+        return self.widen(tokens).unflatten(0, (len(xyz), -1))
+
+    def project(self, tokens: Tensor) -> Tensor:
+        """[B, T, 512] -> [B, d]."""
+        return self.head(torch.cat([tokens.amax(1), tokens.mean(1)], -1))
+
+    def forward(self, xyz: Tensor, features: Tensor) -> Tensor:
+        return self.project(self.tokens(xyz, features))

@@ -1,0 +1,52 @@
+"""Where, and in which precision, an encoder runs."""
+
+import logging
+from pathlib import Path
+
+import torch
+
+from uniadapter_ros.errors import SettingError
+
+MIN_COSINE = 0.999  # between a fast path and float32
+# A desktop driver, a Jetson's, and the one that WSL passes through.
+_GPU_SIGNS = ("/proc/driver/nvidia/version", "/etc/nv_tegra_release", "/usr/lib/wsl/lib/libcuda.so")
+
+_log = logging.getLogger(__name__)
+
+
+def pick_device(name: str) -> torch.device:
+    """The device that the `device` setting names. Warns if that leaves a GPU unused."""
+    name = name.casefold()
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
+        raise SettingError(f"device must be auto, cpu, cuda or cuda:N, not '{name}'")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise SettingError(
+            f"device is {name}, but torch {torch.__version__} sees {torch.cuda.device_count()} CUDA device(s)"
+        )
+    if name == "cpu" and torch.cuda.is_available():
+        _log.warning("a GPU is present but unused, because device is cpu")
+    elif name == "cpu" and any(Path(sign).exists() for sign in _GPU_SIGNS):
+        _log.warning(
+            "a GPU is present but unused, because torch %s cannot reach it: install a CUDA build "
+            "of torch that suits the driver (on a Jetson, NVIDIA's)",
+            torch.__version__,
+        )
+    return torch.device(name)
+
+
+def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """The type of the large matrix products."""
+    if precision != "auto":
+        return getattr(torch, precision)
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself; emulation is slower than float32."""
+    info = Path("/proc/cpuinfo")
+    return info.exists() and not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(info.read_text().split())

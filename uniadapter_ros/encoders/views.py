@@ -1,0 +1,150 @@
+"""Zero-shot encoders that show pictures of the cloud to a CLIP or SigLIP image model."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from uniadapter_ros import hub, storage
+from uniadapter_ros.clouds.visibility import direction, one_sided
+from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, probe_clouds
+from uniadapter_ros.encoders.catalog import Model
+from uniadapter_ros.encoders.devices import MIN_COSINE, pick_dtype
+from uniadapter_ros.encoders.render import Surface
+from uniadapter_ros.errors import ModelError
+from uniadapter_ros.settings import Settings
+from uniadapter_ros.vocabulary.towers import TransformersText
+
+ELEVATION = 0.45
+OFFSET = 0.55
+_PICTURES_A_PASS = {"cpu": 4, "cuda": 64}
+_CLIP_PIXELS = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+
+_log = logging.getLogger(__name__)
+
+
+def read(model: Model, checkpoint: str) -> Checkpoint:
+    """The image half of a model on the hub or in a folder."""
+    with hub.needs_extra("models"):
+        import transformers
+
+    assert isinstance(model.text, TransformersText)
+    folder = Path(checkpoint).expanduser()
+    source = str(folder.resolve()) if checkpoint and folder.is_dir() else checkpoint or model.text.source
+    advice = "`checkpoint` takes a hub name, or a folder with a CLIP or SigLIP model."
+    config = hub.pretrained(transformers.AutoConfig, source, advice)
+    if config.model_type not in ("clip", "siglip"):
+        raise ModelError(f"{source} is a {config.model_type} model. {advice}")
+    whole = hub.pretrained(transformers.AutoModel, source, advice)
+    tensors = {
+        k: t for k, t in whole.state_dict().items() if k.startswith(("vision_model.", "visual_projection."))
+    }
+    # Two folders of one name may hold different models, whose class embeddings must not be mixed.
+    marks = whole.text_model.final_layer_norm.weight.detach().double().sum().item()
+    facts = {
+        "config": config.to_dict(),
+        "text_model": [source, f"{source} {marks:.6f}" if checkpoint else source],
+    }
+    return Checkpoint(source, tensors, facts)
+
+
+class ImageTower(torch.nn.Module):
+    """[B, 3, S, S] pictures from 0 to 1 -> [B, d] unit embeddings, at any size S."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        with hub.needs_extra("models"):
+            import transformers
+
+        facts = dict(checkpoint.facts["config"])
+        config = transformers.AutoConfig.for_model(facts.pop("model_type"), **facts)
+        with torch.device("meta"):
+            whole: Any = transformers.AutoModel.from_config(config)
+        self.vision_model = whole.vision_model
+        self.visual_projection = getattr(whole, "visual_projection", torch.nn.Identity())
+        own = {key: checkpoint.tensors[key].float() for key in self.state_dict()}
+        self.load_state_dict(own, assign=True)
+        embeddings = self.vision_model.embeddings
+        embeddings.position_ids = torch.arange(embeddings.num_positions)[None]
+        self._config = config.vision_config
+        self._pixels = _CLIP_PIXELS if config.model_type == "clip" else ((0.5,) * 3,) * 2
+        self.eval().requires_grad_(False)
+
+    def size_near(self, pixels: int) -> int:
+        """The nearest whole number of patches, or for 0 the size that the model was trained at."""
+        patch = self._config.patch_size
+        return int(max(2, round((pixels or self._config.image_size) / patch)) * patch)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        mean, deviation = pictures.new_tensor(self._pixels)[..., None, None]
+        pooled = self.vision_model((pictures - mean) / deviation, interpolate_pos_encoding=True).pooler_output
+        return functional.normalize(self.visual_projection(pooled).float())
+
+
+def cameras(cloud: np.ndarray, viewpoint: np.ndarray | None, count: int) -> list[np.ndarray]:
+    """Directions to look from: the sensor's, if the cloud is indeed one view from there."""
+    sample = cloud[:: -(-len(cloud) // 1024), :3]
+    if viewpoint is not None and len(one_sided(sample, viewpoint, 0.04)) > 0.7 * len(sample):
+        return [viewpoint]
+    return [direction(-0.9 + 2 * np.pi * n / count, ELEVATION) for n in range(count)]
+
+
+class ViewsEncoder(Encoder):
+    def __init__(self, model: Model, checkpoint: Checkpoint, settings: Settings) -> None:
+        super().__init__(model, checkpoint, settings)
+        self._tower = ImageTower(checkpoint).to(self.device)
+        self._views = settings.views
+        self._size = self._tower.size_near(settings.view_size)
+        blobs = [Surface(cloud).picture(direction(0.7, ELEVATION), self._size) for cloud in probe_clouds(6)]
+        with torch.inference_mode():
+            expected = self._embed(blobs)
+            self.dtype = pick_dtype(settings.precision, self.device)
+            if self.dtype != torch.float32 and not (self._embed(blobs) * expected).sum(1).min() >= MIN_COSINE:
+                _log.warning("%s disagrees with float32 in %s, so float32 is used", model.name, self.dtype)
+                self.dtype = torch.float32
+        # What every grey rendering has in common says nothing of its class, yet favours some names.
+        self._style = OFFSET * expected.mean(0)
+        self.dimension = len(self._style)
+
+    @property
+    def recipe(self) -> str:
+        classes = {} if self.class_embeddings is None else {"classes": self.class_embeddings}
+        return f"{super().recipe} {self._views} {self._size} {storage.digest(classes)}"
+
+    def _embed(self, pictures: list[np.ndarray]) -> Tensor:
+        batch = torch.from_numpy(np.stack(pictures)).to(self.device).permute(0, 3, 1, 2)
+        half = self.dtype != torch.float32
+        with torch.autocast(self.device.type, self.dtype if half else None, enabled=half):
+            return torch.cat([self._tower(x) for x in batch.split(_PICTURES_A_PASS[self.device.type])])
+
+    def _features(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> Tensor:
+        surfaces = [Surface(cloud) for cloud in clouds]
+        sides = [
+            cameras(cloud, viewpoint, self._views)
+            for cloud, viewpoint in zip(clouds, viewpoints, strict=True)
+        ]
+        pictures = [
+            surface.picture(side, self._size)
+            for surface, own in zip(surfaces, sides, strict=True)
+            for side in own
+        ]
+        views = self._embed(pictures).split([len(own) for own in sides])
+        pooled = [
+            self._pool(v if surface.coloured else v - self._style)
+            for v, surface in zip(views, surfaces, strict=True)
+        ]
+        return torch.stack(pooled)[:, None]
+
+    def _pool(self, views: Tensor) -> Tensor:
+        """The mean of [V, d] views, weighted by how sure each is of its class."""
+        if self.class_embeddings is None:
+            return views.mean(0)
+        logits = views @ torch.from_numpy(self.class_embeddings).to(views).T / self.temperature
+        return logits.softmax(1).amax(1) @ views
+
+
+build = ViewsEncoder

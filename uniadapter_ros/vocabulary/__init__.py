@@ -1,0 +1,1 @@
+"""Class names and prompts, and the class embeddings made from them."""

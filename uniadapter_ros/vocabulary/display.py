@@ -1,0 +1,16 @@
+"""How a class looks on screen."""
+
+import colorsys
+import zlib
+from functools import lru_cache
+
+from uniadapter_ros.vocabulary.classes import UNKNOWN, class_key
+
+
+@lru_cache(4096)
+def class_colour(name: str) -> tuple[float, float, float]:
+    """Red, green and blue. It depends on the name alone, so it is the same on every robot."""
+    if name == UNKNOWN:
+        return 0.7, 0.7, 0.7
+    code = zlib.crc32(class_key(name).encode())
+    return colorsys.hsv_to_rgb((code & 0xFFFF) / 0x10000, 0.5 + 0.1 * (code >> 16 & 3), 1.0)

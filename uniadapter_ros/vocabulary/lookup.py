@@ -1,0 +1,54 @@
+"""Class embeddings from what an encoder ships with, and from the text model for the rest."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from uniadapter_ros.errors import ModelError
+from uniadapter_ros.numerics import unit
+from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
+from uniadapter_ros.vocabulary.store import embed_classes
+from uniadapter_ros.vocabulary.towers import TextModel
+
+_log = logging.getLogger(__name__)
+
+
+def class_embeddings(
+    classes: Sequence[ClassSpec],
+    known: Mapping[str, np.ndarray],
+    trained_on: Collection[str] | None,
+    text: TextModel,
+    templates: Sequence[str],
+) -> np.ndarray:
+    """[K, d]. `known` is keyed by how a class is typed; `trained_on` is a supervised encoder's names."""
+    exact = {class_key(entry): vector for entry, vector in known.items()}
+    by_name = {
+        class_key(entry.replace("::", "|").partition("|")[0]): vector for entry, vector in known.items()
+    }
+    vectors = {}
+    for spec in classes:
+        if class_key(str(spec)) in exact:
+            vectors[spec] = exact[class_key(str(spec))]
+        elif (trained_on or str(spec) == spec.name) and (
+            found := [by_name[w] for w in spec.words if w in by_name]
+        ):
+            vectors[spec] = unit(np.mean(found, 0))
+    missing = [spec for spec in classes if spec not in vectors]
+    if missing:
+        names = ", ".join(spec.name for spec in missing[:10]) + (", ..." if len(missing) > 10 else "")
+        advice = (
+            f"this encoder was not trained on: {names}. It will name them poorly: teach them by example "
+            "(they need not be in `classes`), or use a foundation model such as siglip-views or uni3d-b"
+        )
+        try:
+            vectors |= zip(missing, embed_classes(missing, text, templates), strict=True)
+        except ModelError as error:
+            raise ModelError(
+                f"{advice if trained_on else f'no class embedding for: {names}'}. {error}"
+            ) from error
+        if trained_on:
+            _log.warning("%s", advice)
+    if len({len(vector) for vector in [*vectors.values(), *known.values()]}) > 1:
+        raise ModelError("the text model's embeddings are not of this encoder's size")
+    return np.stack([vectors[spec] for spec in classes]).astype(np.float32)

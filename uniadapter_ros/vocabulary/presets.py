@@ -1,0 +1,30 @@
+"""Named class lists. Those of data sets are in the order of their labels."""
+
+_NAMES = {
+    "modelnet40": """
+        airplane bathtub bed bench bookshelf bottle bowl car chair cone cup curtain desk door
+        dresser flower_pot glass_box guitar keyboard lamp laptop mantel monitor night_stand person
+        piano plant radio range_hood sink sofa stairs stool table tent toilet tv_stand vase
+        wardrobe xbox""",
+    "indoor": """
+        ball bathtub bed bench bookshelf bottle bowl box can chair cup curtain desk door dresser
+        keyboard lamp laptop monitor mug night_stand person plant plate sink sofa stairs stool table
+        toilet tv_stand vase wardrobe""",
+    "furniture": """
+        bed bench bookshelf chair desk dresser lamp night_stand sofa stool table tv_stand
+        wardrobe""",
+    "tabletop": """
+        ball banana book bottle bowl box can cup fork keyboard knife lamp laptop monitor mug phone
+        plant plate scissors spoon tool vase""",
+    "scanobjectnn": """
+        bag bin box cabinet chair desk display door shelf table bed pillow sink sofa toilet""",
+    "shapenet55": """
+        airplane bag basket bathtub bed bench bottle bowl bus cabinet can camera cap car chair clock
+        dishwasher monitor table telephone tin_can tower train keyboard earphone faucet file guitar
+        helmet jar knife lamp laptop speaker mailbox microphone microwave motorcycle mug piano pillow
+        pistol pot printer remote_control rifle rocket skateboard sofa stove vessel washer cellphone
+        birdhouse bookshelf""",
+    "pointda10": "bathtub bed bookshelf cabinet chair lamp monitor plant sofa table",
+}
+
+PRESETS = {preset: tuple(names.split()) for preset, names in _NAMES.items()}
