@@ -1,0 +1,82 @@
+"""What every adaptation method offers, and the method that does nothing."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.numerics import dots, softmax, unit
+from uniadapter_ros.storage import Arrays
+
+LOGIT_SCALE = 100.0
+
+
+@dataclass
+class AdapterState:
+    """What an adapter has learned. No array depends on the number or order of classes."""
+
+    owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # [M] class indices
+    rows: Arrays = field(default_factory=dict)  # each [M, ...]
+
+    def select(self, chosen: np.ndarray) -> "AdapterState":
+        """The same state with only these rows."""
+        rows = {name: array[chosen] for name, array in self.rows.items()}
+        return AdapterState(self.owners[chosen], rows)
+
+
+class Adapter:
+    """Scores embeddings against class embeddings. This base class is the method `none`."""
+
+    uses_parts = False
+
+    def __init__(self, class_embeddings: np.ndarray) -> None:
+        vectors = np.asarray(class_embeddings, np.float32)
+        if vectors.ndim != 2 or not vectors.size or not np.isfinite(vectors).all():
+            raise UniAdapterError("class embeddings must be a finite [classes, dimension] array")
+        self.class_embeddings = np.ascontiguousarray(unit(vectors))
+        self.classes, self.dimension = vectors.shape
+        self.restore(AdapterState())
+
+    def step(self, embedding: np.ndarray, parts: np.ndarray | None = None) -> np.ndarray:
+        """Learn from one [d] embedding, and return its [K] scores. The label is their argmax."""
+        vector = np.asarray(embedding, np.float32)
+        if vector.shape != (self.dimension,):
+            raise UniAdapterError(f"expected an embedding of {self.dimension}, not {vector.shape}")
+        length = float(np.sqrt(vector @ vector))
+        if not 0 < length < np.inf or (parts is not None and not np.isfinite(parts).all()):
+            raise UniAdapterError("the embedding is zero or not finite")
+        vector = vector / np.float32(length)
+        return self._step(vector, self.cosines(vector), parts)
+
+    def cosines(self, vector: np.ndarray) -> np.ndarray:
+        """The [K] scores of a unit float32 vector with no adaptation (Eq. 2)."""
+        return dots(self.class_embeddings, vector).astype(np.float64)
+
+    def pseudo_label(self, vector: np.ndarray) -> np.ndarray:
+        """The [K] probabilities that the published methods learn from (Eq. 1)."""
+        return softmax(LOGIT_SCALE * self.cosines(vector))
+
+    def probabilities(self, scores: np.ndarray, cosines: np.ndarray, temperature: float) -> np.ndarray:
+        """[K] probabilities in the order of `scores`.
+
+        The published methods' scores rank classes but have no meaningful scale, so the encoder's
+        calibrated probabilities are handed out by rank.
+        """
+        result = np.empty(self.classes)
+        result[np.argsort(-scores, kind="stable")] = np.sort(softmax(cosines / temperature))[::-1]
+        return result
+
+    @property
+    def fill(self) -> tuple[int, int]:
+        """How many prototypes are held, and how many could be."""
+        return 0, 0
+
+    def state(self) -> AdapterState:
+        """A copy of all that was learned."""
+        return AdapterState()
+
+    def restore(self, state: AdapterState) -> None:
+        """Forget everything and continue from `state`."""
+
+    def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
+        return cosines

@@ -1,0 +1,90 @@
+"""`robust`: Uni-Adapter's prototype cache, trusted only as far as the stream warrants.
+
+docs/adaptation.md explains the method.
+"""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from uniadapter_ros import storage
+from uniadapter_ros.adapters.base import LOGIT_SCALE, AdapterState
+from uniadapter_ros.adapters.evidence import Reading, read_cache
+from uniadapter_ros.adapters.prototypes import PrototypeAdapter
+from uniadapter_ros.numerics import softmax
+
+GATE = Path(__file__).with_name("gate.safetensors")
+MEMORY = 700.0  # distinct samples over which a prototype's influence fades
+REPEAT = 0.03  # a sample of less novelty is another view of a known object
+MAX_PROTOTYPES = 4096
+
+
+@cache
+def shipped_gate() -> storage.Arrays:
+    return storage.read(GATE, "gate")[1]
+
+
+def gate_weights(gate: storage.Arrays, statistics: np.ndarray) -> np.ndarray:
+    """A weight for each kind of evidence, then the sharpness of the probabilities (its logarithm)."""
+    inputs = (statistics.clip(gate["low"], gate["high"]) - gate["mean"]) / gate["deviation"]
+    return gate["output"] @ np.tanh(gate["hidden"] @ inputs + gate["hidden_bias"]) + gate["output_bias"]
+
+
+class RobustAdapter(PrototypeAdapter):
+    """All classes share the slots. Time is counted in distinct samples, so repeats age nothing."""
+
+    @property
+    def capacity(self) -> int:
+        return min(super().capacity, MAX_PROTOTYPES)
+
+    def _slots_for(self, state: AdapterState) -> int:
+        return max(self.capacity, len(state.owners))
+
+    def state(self) -> AdapterState:
+        state = super().state()
+        state.rows["ages"] = self._ages[: self.size].copy()
+        return state
+
+    def restore(self, state: AdapterState) -> None:
+        self._logits = np.zeros((self._slots_for(state), self.classes))
+        self._ages = np.zeros(len(self._logits))
+        super().restore(state)
+        self._ages[: self.size] = state.rows.get("ages", 0)
+
+    def put(self, slot: int, vector: np.ndarray, owner: int, count: int = 1) -> None:
+        super().put(slot, vector, owner, count)
+        self._logits[slot] = _centred_logits(self.cosines(self.vectors[slot]))
+
+    def learn(self, vector: np.ndarray, cosines: np.ndarray) -> Reading | None:
+        """Read the cache for a unit sample, then take the sample in. An empty cache says nothing."""
+        size, reading = self.size, None
+        if size:
+            cached = self.vectors[:size], self._logits[:size], self.pseudo_labels[:size], self.counts[:size]
+            reading = read_cache(*cached, self._ages[:size], MEMORY, vector, _centred_logits(cosines), REPEAT)
+        if reading and reading.novelty < REPEAT:
+            self.merge(reading.nearest, vector, softmax(LOGIT_SCALE * cosines))
+            self._ages[reading.nearest] = min(self._ages[reading.nearest], MEMORY / 2)
+        else:
+            slot = size if size < len(self.vectors) else self._least_missed()
+            self.put(slot, vector, int(cosines.argmax()))
+            self._ages += 1
+            self._ages[slot] = 0
+        return reading
+
+    def _least_missed(self) -> int:
+        """A prototype that has faded away, or else the oldest of the most crowded class."""
+        if self._ages.max() > 3 * MEMORY:
+            return int(self._ages.argmax())
+        return int(np.where(self.owners == np.bincount(self.owners).argmax(), self._ages, -1).argmax())
+
+    def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
+        logits = LOGIT_SCALE * cosines
+        if reading := self.learn(vector, cosines):
+            weights = gate_weights(shipped_gate(), reading.statistics)
+            return (logits + weights[:-1] @ reading.evidence) * np.exp(weights[-1])
+        return logits
+
+
+def _centred_logits(cosines: np.ndarray) -> np.ndarray:
+    return LOGIT_SCALE * (cosines - cosines.sum() / len(cosines))

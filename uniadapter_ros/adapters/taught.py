@@ -1,0 +1,82 @@
+"""Objects that the user has named, and how much another object resembles them."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from uniadapter_ros.clouds.objects import Object
+from uniadapter_ros.numerics import softmax, unit
+from uniadapter_ros.vocabulary.classes import class_key
+
+MAX_EXAMPLES = 5000
+_QUANTILES = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
+LOOK, SHAPE, SIZE = 1.0, 1.0, 1.0
+REACH, SOFTNESS = 1.0, 0.06
+
+
+@dataclass(eq=False)
+class Example:
+    """A named object. It keeps its points, so any encoder can look at it again."""
+
+    name: str
+    item: Object
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:10])
+
+
+def measurements(item: Object) -> np.ndarray:
+    """Log size, then a size-free profile of the shape that no turn about the vertical changes."""
+    xyz = item.xyz[:1024].astype(np.float64)
+    spread = np.sqrt((xyz * xyz).sum() / len(xyz))
+    xyz = xyz / spread
+    chords = np.concatenate([np.linalg.norm(xyz - np.roll(xyz, shift, 0), axis=1) for shift in (1, 2)])
+    profiles = [
+        np.sort(v)[(_QUANTILES * len(v)).astype(int)]
+        for v in (xyz[:, 2], np.hypot(xyz[:, 0], xyz[:, 1]), chords)
+    ]
+    axes = np.sqrt(np.linalg.eigvalsh(xyz.T @ xyz / len(xyz)).clip(0))
+    return np.concatenate([[np.log(spread * item.radius)], *profiles, axes])
+
+
+class Matcher:
+    """Compares objects with the examples by embedding, shape and real size.
+
+    Encoders see every object at one scale, yet size is much of what tells a user's parts apart.
+    """
+
+    def __init__(
+        self, examples: Sequence[Example], class_names: Sequence[str], background: np.ndarray
+    ) -> None:
+        """`background` is the [d] mean embedding of unrelated shapes, which all objects share."""
+        self.names = list(class_names)
+        index = {class_key(name): n for n, name in enumerate(class_names)}
+        for example in examples:
+            if index.setdefault(class_key(example.name), len(self.names)) == len(self.names):
+                self.names.append(example.name)
+        self._background = background
+        self._owners = np.array([index[class_key(example.name)] for example in examples], int)
+        self._looks = np.array([self._look(example.item) for example in examples])
+        self._measurements = np.array([measurements(example.item) for example in examples])
+
+    def _look(self, item: Object) -> np.ndarray:
+        assert item.features is not None
+        return unit(item.features[0] - self._background)
+
+    def terms(self, item: Object) -> np.ndarray:
+        difference = self._measurements - measurements(item)
+        # A thousandfold difference in size is millimetres against metres.
+        size = np.abs(difference[:, :1] - np.log([1e-3, 1, 1e3])).min(1)
+        look = np.sqrt((2 - 2 * np.einsum("ij,j->i", self._looks, self._look(item))).clip(0))
+        return np.stack([look, np.linalg.norm(difference[:, 1:], axis=1), size])
+
+    def blend(self, item: Object, probabilities: np.ndarray) -> np.ndarray:
+        """The vocabulary's probabilities -> probabilities over `names`, taught ones included."""
+        if not len(self._owners):
+            return probabilities
+        nearest = np.full(len(self.names), np.inf)
+        np.minimum.at(nearest, self._owners, np.array([LOOK, SHAPE, SIZE]) @ self.terms(item))
+        # "None of the examples" competes as if it lay at a fixed distance.
+        shares = softmax(-np.append(nearest, REACH) / SOFTNESS)
+        shares[: len(probabilities)] += shares[-1] * probabilities
+        return shares[:-1]
