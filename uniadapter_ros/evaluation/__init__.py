@@ -1,0 +1,1 @@
+"""Data sets, corruptions, bags, metrics and the report."""

@@ -1,0 +1,169 @@
+"""Labelled objects, from class folders, .npz files and the published benchmarks' layouts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from uniadapter_ros.clouds.cloud import Cloud
+from uniadapter_ros.clouds.files import cloud_files, read_cloud
+from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.evaluation.archives import read_archive
+from uniadapter_ros.evaluation.corruptions import CLEAN, corrupt
+from uniadapter_ros.settings import Settings
+from uniadapter_ros.tables import read_text
+from uniadapter_ros.vocabulary.classes import class_key
+from uniadapter_ros.vocabulary.presets import PRESETS
+
+_BY_SIZE = {
+    len(PRESETS[name]): PRESETS[name] for name in ("pointda10", "scanobjectnn", "modelnet40", "shapenet55")
+}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Clouds are read on demand, and are +Z up."""
+
+    name: str
+    labels: Sequence[str]
+    read: Callable[[int], Cloud]
+    classes: Sequence[str] = ()  # the benchmark's vocabulary, if it has one
+    published: Callable[[str, int], "Dataset"] | None = None  # its own corrupted files
+
+    @property
+    def vocabulary(self) -> list[str]:
+        return list(self.classes or dict.fromkeys(self.labels))
+
+    def corrupted(self, corruption: str, severity: int, seed: int) -> "Dataset":
+        if self.published:
+            return self.published(corruption, severity)
+        if corruption == CLEAN:
+            return self
+        if not 1 <= severity <= 5:
+            raise UniAdapterError("corruptions are generated at severities 1 to 5")
+        return replace(
+            self, read=lambda n: corrupt(self.read(n), corruption, severity, np.random.default_rng([seed, n]))
+        )
+
+
+def open_datasets(path: Path, settings: Settings, label_names: Sequence[str] = ()) -> list[Dataset]:
+    """One data set, or one for each domain of PointDA-10 or GraspNetPC-10.
+
+    `label_names` names the class numbers of a layout that has only numbers.
+    """
+    try:
+        datasets = _open(path, settings, label_names)
+    except UniAdapterError:
+        raise
+    except (OSError, KeyError, ValueError, EOFError) as error:
+        raise UniAdapterError(f"cannot read the data set at {path}: {error}") from error
+    if not datasets or not all(dataset.labels for dataset in datasets):
+        raise UniAdapterError(
+            f"{path} holds no labelled clouds: give a bag, an .npz or .h5 file, or class folders"
+        )
+    return datasets
+
+
+def _open(path: Path, settings: Settings, names: Sequence[str]) -> list[Dataset]:
+    if not path.exists():
+        raise UniAdapterError(f"there is nothing at {path}")
+    if path.is_file():
+        if path.suffix.casefold() == ".npz":
+            clouds, labels, arrays = read_archive(path)
+            return [
+                Dataset(path.stem, labels, lambda n: clouds[n].measured(), [*map(str, arrays["class_names"])])
+            ]
+        return [_hdf5(path.stem, [path], names)] if path.suffix.casefold() in (".h5", ".hdf5") else []
+    if (path / "label.npy").exists():
+        return [_corruption_benchmark(path, names)]
+    if (path / "test_files.txt").exists():
+        files = [
+            path / Path(line.strip()).name
+            for line in read_text(path / "test_files.txt").splitlines()
+            if line.strip()
+        ]
+        return [_hdf5(path.name, files, names)]
+    if domains := [path / name for name in ("modelnet", "shapenet", "scannet") if (path / name).is_dir()]:
+        return [dataset for domain in domains for dataset in _open(domain, settings, names)]
+    if cameras := sorted(path.glob("test/Real/*/")):
+        return [_class_folders(camera, settings, names) for camera in cameras if camera.is_dir()]
+    return [_class_folders(path, settings, names)]
+
+
+def _z_up(cloud: Cloud) -> Cloud:
+    return replace(cloud, xyz=cloud.xyz[:, [0, 2, 1]] * [1, -1, 1])
+
+
+def _numbered(
+    name: str, points: Sequence[np.ndarray] | np.ndarray, labels: np.ndarray, names: Sequence[str]
+) -> Dataset:
+    """A benchmark's Y-up clouds and class numbers."""
+    labels = labels.ravel().astype(int)
+    names = names or _BY_SIZE.get(labels.max() + 1, ())
+    if not 0 <= labels.min() <= labels.max() < len(names):
+        raise UniAdapterError(
+            f"{name} has class numbers up to {labels.max()}: name them, in order, with --label-names"
+        )
+    if len(points) != len(labels):
+        raise UniAdapterError(f"{name} has {len(points)} clouds but {len(labels)} labels")
+    return Dataset(
+        name, [names[k] for k in labels], lambda n: _z_up(Cloud.from_array(points[n][..., :3])), names
+    )
+
+
+def _hdf5(name: str, files: Sequence[Path], names: Sequence[str]) -> Dataset:
+    import h5py
+
+    points, labels = [], []
+    for path in files:
+        with h5py.File(path, "r") as file:
+            points += list(file["data"][..., :3])
+            labels.append(file["label"][:].ravel())
+    return _numbered(name, points, np.concatenate(labels), names)
+
+
+def _corruption_benchmark(folder: Path, names: Sequence[str]) -> Dataset:
+    labels = np.load(folder / "label.npy")
+
+    def variant(corruption: str, severity: int) -> Dataset:
+        wanted = (
+            ["data_original.npy", "clean.npy"]
+            if corruption == CLEAN
+            else [f"data_{corruption}_{severity}.npy"]
+        )
+        file = next((folder / name for name in wanted if (folder / name).exists()), None)
+        if file is None:
+            raise UniAdapterError(
+                f"{folder} has no {wanted[0]}: choose what it has with --corruptions and --severity"
+            )
+        return _numbered(folder.name, np.load(file, mmap_mode="r"), labels, names)
+
+    outline = _numbered(folder.name, np.zeros((labels.size, 0, 3)), labels, names)
+    return replace(outline, read=lambda n: variant(CLEAN, 0).read(n), published=variant)
+
+
+def _class_folders(folder: Path, settings: Settings, names: Sequence[str]) -> Dataset:
+    files = [file for file in cloud_files(folder) if file.parent != folder]
+    # PointDA-10 and ModelNet keep a train and a test folder in each class.
+    tests = [file for file in files if file.relative_to(folder).parts[1] == "test"]
+    files = tests or files
+    spelling: dict[str, str] = {}
+    labels = [
+        spelling.setdefault(class_key(name), name)
+        for name in (file.relative_to(folder).parts[0] for file in files)
+    ]
+    if labels and all(label.isdecimal() for label in labels):
+        numbers = sorted(set(labels), key=int)
+        if len(names) != len(numbers):
+            raise UniAdapterError(
+                f"{folder} has {len(numbers)} numbered class folders: name them, in order, with --label-names"
+            )
+        labels = [names[numbers.index(label)] for label in labels]
+
+    def read(n: int) -> Cloud:
+        cloud = read_cloud(files[n], replace(settings, id_field="none"))
+        # PointDA-10's ShapeNet is Y-up, except for its plants.
+        return _z_up(cloud) if tests and folder.name == "shapenet" and labels[n] != "plant" else cloud
+
+    return Dataset(folder.resolve().name, labels, read)

@@ -1,0 +1,146 @@
+"""Running the methods over a data set or a bag."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+from tqdm import tqdm
+
+from uniadapter_ros.clouds.frames import lone_object, read_frame
+from uniadapter_ros.clouds.transforms import TransformTree
+from uniadapter_ros.errors import CloudError
+from uniadapter_ros.evaluation.bags import Bag
+from uniadapter_ros.evaluation.datasets import Dataset
+from uniadapter_ros.evaluation.methods import Bench
+from uniadapter_ros.evaluation.metrics import Detail, Latency, Score
+from uniadapter_ros.evaluation.orders import stream_order
+from uniadapter_ros.evaluation.truth import Truth
+
+PREDICTION_COLUMNS = ("frame", "object", "stamp", "id", "track", "label", "confidence", "x", "y", "z")
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Outcome:
+    """Everything that was measured. `scores` has one entry a seed under (condition, order, method)."""
+
+    details: dict[str, Detail]
+    scores: dict[tuple[str, str, str], list[Score]] = field(default_factory=dict)
+    preparing: Latency = field(default_factory=Latency)
+    problems: Counter[str] = field(default_factory=Counter)
+    frames: int = 0
+
+    @classmethod
+    def empty(cls, bench: Bench) -> "Outcome":
+        return cls({method: Detail(bench.fresh(method).classes) for method in bench.methods})
+
+    def note(self, problem: str) -> None:
+        problem = problem if problem in self.problems or len(self.problems) < 20 else "other problems"
+        self.problems[problem] += 1
+        if self.problems[problem] == 1:
+            _log.warning("%s", problem)
+
+
+def run_dataset(
+    bench: Bench,
+    outcome: Outcome,
+    condition: str,
+    dataset: Dataset,
+    orders: Sequence[str],
+    seeds: Sequence[int],
+    limit: int | None,
+) -> None:
+    """Encode up to `limit` objects, drawn at random, then stream them to each method in each order."""
+    chosen = np.sort(np.random.default_rng(0).permutation(len(dataset.labels))[:limit])
+    items, labels = [], []
+    for n in tqdm(chosen, f"{condition}: encoding", leave=False, disable=None):
+        try:
+            cloud, began = dataset.read(n), time.perf_counter()
+            items.append(lone_object(cloud, bench.encoder.model.points, bench.settings))
+        except CloudError as error:
+            outcome.note(f"left out: {error}")
+            continue
+        outcome.preparing.add(time.perf_counter() - began)
+        labels.append(dataset.labels[n])
+        if len(items) % bench.settings.batch_size == 0:
+            bench.encode(items[-bench.settings.batch_size :])
+    if not items:
+        raise CloudError(f"none of the clouds of {condition} could be read")
+    bench.encode(items)
+    numbers = np.unique(labels, return_inverse=True)[1]
+    runs = [
+        run for run in product(orders, bench.methods, seeds) if run[0] != "recorded" or run[2] == seeds[0]
+    ]
+    for order, method, seed in tqdm(runs, f"{condition}: adapting", leave=False, disable=None):
+        classifier, detail, score = bench.fresh(method), outcome.details[method], Score()
+        for place, n in enumerate(stream_order(order, numbers, seed).tolist()):
+            began = time.perf_counter()
+            (prediction,) = classifier.name([items[n]])
+            detail.latency.add(time.perf_counter() - began)
+            detail.add(prediction, labels[n], place, score)
+        outcome.scores.setdefault((condition, order, method), []).append(score)
+
+
+def run_bag(
+    bench: Bench,
+    outcome: Outcome,
+    bag: Bag,
+    topic: str,
+    tree: TransformTree,
+    truth: Truth | None,
+    truth_field: str,
+    limit: int | None,
+) -> Iterator[list[object]]:
+    """Stream up to `limit` frames to each method, yielding the configured adapter's predictions as rows."""
+    classifiers = {method: bench.fresh(method) for method in bench.methods}
+    scores = {method: Score() for method in bench.methods}
+    outcome.scores |= {(bag.path.name, "recorded", method): [score] for method, score in scores.items()}
+    place = 0
+    with tqdm(total=bag.counts[topic], desc=topic, unit=" messages", leave=False, disable=None) as progress:
+        for number, moment in enumerate(bag.moments(topic, bench.settings)):
+            if number == limit:
+                break
+            progress.update(len(moment.clouds))
+            for record in moment.transforms:
+                tree.add(record.message.transforms, static=record.topic == "/tf_static")
+            began = time.perf_counter()
+            frame, errors = read_frame(
+                [r.message for r in moment.clouds], tree, bench.settings, truth_field=truth_field
+            )
+            try:
+                scene = bench.find(frame) if frame else None
+            except CloudError as error:
+                scene, errors = None, [error]
+            for fault in errors:
+                outcome.note(f"cloud refused: {fault}")
+            if frame is None or scene is None:
+                continue
+            outcome.preparing.add(time.perf_counter() - began)
+            outcome.frames += 1
+            if scene.warning:
+                outcome.note(scene.warning)
+            names = (
+                truth.names(number, moment.clouds[0].time, frame, scene.objects)
+                if truth
+                else [None] * len(scene.objects)
+            )
+            for method, classifier in classifiers.items():
+                detail, predictions = outcome.details[method], classifier.follow(scene)
+                detail.latency.add(sum(times[-1] for times in classifier.counters.seconds.values()))
+                for n, (prediction, name) in enumerate(zip(predictions, names, strict=True)):
+                    detail.follow(prediction)
+                    detail.add(prediction, name, place + n, scores[method])
+                    if method == bench.settings.adapter:
+                        stamp = f"{frame.stamp // 10**9}.{frame.stamp % 10**9:09}"
+                        row = [number, n, stamp, prediction.item.id or "", prediction.id, prediction.label]
+                        yield [
+                            *row,
+                            round(prediction.confidence, 4),
+                            *prediction.item.centre.round(3).tolist(),
+                        ]
+            place += len(names)

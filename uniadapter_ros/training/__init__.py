@@ -1,0 +1,1 @@
+"""Recipes for the weights and constants that ship with the package."""
