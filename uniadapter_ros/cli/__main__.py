@@ -1,0 +1,3 @@
+from uniadapter_ros.cli import main
+
+raise SystemExit(main())

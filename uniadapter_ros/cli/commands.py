@@ -1,0 +1,164 @@
+"""One function a command. Each imports what it needs, so that none pays for another's libraries."""
+
+import sys
+from argparse import Namespace
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from uniadapter_ros.cli.printing import print_json, print_table
+from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.settings import FIELDS, Settings
+
+
+def _given(args: Namespace) -> dict[str, Any]:
+    """The settings in the parameter file and, over them, on the command line."""
+    given = {}
+    if "params_file" in args:
+        from uniadapter_ros.settings_file import read_parameters
+
+        given = read_parameters(args.params_file)
+    given |= {name: value for name, value in vars(args).items() if name in FIELDS}
+    Settings().updated(given)  # a mistake is reported before any model is loaded
+    return given
+
+
+def _options(kind: Any, args: Namespace) -> Any:
+    return kind(**{entry.name: getattr(args, entry.name) for entry in fields(kind) if entry.name in args})
+
+
+def classify(args: Namespace) -> int:
+    given = _given(args)
+    from uniadapter_ros.classifier import Classifier
+    from uniadapter_ros.offline import classify_files
+
+    classifier = Classifier(**given)
+    if "cache" in args:
+        classifier.load(args.cache)
+    results, failed = [], False
+    for path, outcome in classify_files(classifier, args.files):
+        if isinstance(outcome, UniAdapterError):
+            print(f"uniadapter: error: {outcome}", file=sys.stderr)
+            failed = True
+        else:
+            results.append({"file": str(path), **outcome.as_dict()})
+    if args.json:
+        print_json(results)
+    elif results:
+        rows = [
+            [
+                r["file"],
+                r["id"],
+                r["label"],
+                f"{r['confidence']:.0%}",
+                r["reason"] or ", ".join(x["label"] for x in r["results"][1:3]),
+            ]
+            for r in results
+        ]
+        print_table([["file", "id", "label", "confidence", "or else"], *rows])
+    return int(failed)
+
+
+def evaluate(args: Namespace) -> None:
+    given = _given(args)
+    from uniadapter_ros.evaluation.evaluate import Options, evaluate
+    from uniadapter_ros.evaluation.results import tables
+
+    results = evaluate(args.source, given, _options(Options, args))
+    if args.json:
+        print_json(results)
+        return
+    for title, table in tables(results).items():
+        print(f"{title}:")
+        print_table(table)
+        print()
+    print("wrote", ", ".join(results["files"]))
+
+
+def export(args: Namespace) -> None:
+    from uniadapter_ros.evaluation.export import ExportOptions, export
+
+    export(args.source, args.bag, _options(ExportOptions, args))
+    print_json({"bag": str(args.bag)}) if args.json else print(f"wrote {args.bag}")
+
+
+def replay(args: Namespace) -> int:
+    try:
+        from uniadapter_ros.ros.replay import replay
+    except ImportError as error:
+        raise UniAdapterError(
+            f"replay needs ROS ({error}): source it, or use `uniadapter evaluate`"
+        ) from error
+    counts = replay(
+        args.bag,
+        args.output,
+        args.topic,
+        args.node,
+        args.reset,
+        args.timeout,
+        Settings().updated(_given(args)),
+    )
+    if args.json:
+        print_json({**counts, "bag": str(args.output)})
+    else:
+        print(", ".join(f"{count} {fate}" for fate, count in counts.items()) + f"; wrote {args.output}")
+    return int(counts["dropped"] + counts["failed"] > 0)
+
+
+def teach(args: Namespace) -> None:
+    given = _given(args)
+    changes = {name: getattr(args, name, None) for name in ("folder", "name", "from_cache", "forget")}
+    if not any(changes.values()) and "list" not in args:
+        raise UniAdapterError("give a FOLDER, --from-cache, --forget or --list")
+    from uniadapter_ros.offline import teach
+
+    path, examples = teach(given, getattr(args, "cache", None), args.node, **changes)
+    if args.json:
+        print_json({"cache": str(path), "taught": examples})
+    else:
+        print(f"{path} holds {len(examples)} taught example(s)")
+        print_table([list(example.values()) for example in examples])
+
+
+def prepare(args: Namespace) -> None:
+    given = _given(args)
+    from uniadapter_ros.offline import prepare
+
+    classes = prepare(given, args.output)
+    if args.json:
+        print_json({"bundle": str(args.output), "classes": classes, "bytes": args.output.stat().st_size})
+    else:
+        print(f"wrote {args.output}: {args.output.stat().st_size / 1e6:.1f} MB, {len(classes)} classes")
+
+
+def cache(args: Namespace) -> None:
+    from uniadapter_ros.adapters import cache_file
+
+    if args.files[0] == Path("merge"):
+        if "output" not in args or len(args.files) < 3:
+            raise UniAdapterError("usage: uniadapter cache merge FILE FILE... --output FILE")
+        with cache_file.claim(args.output):
+            if args.output.exists() and not any(
+                file.exists() and args.output.samefile(file) for file in args.files[1:]
+            ):
+                raise UniAdapterError(
+                    f"{args.output} exists: list it among the files to merge, or choose another name"
+                )
+            content = cache_file.merge(
+                [cache_file.read(file) for file in args.files[1:]], args.prototypes_per_class
+            )
+            cache_file.write(args.output, content)
+    elif len(args.files) > 1:
+        raise UniAdapterError("give one FILE, or `merge` and several")
+    else:
+        content = cache_file.read(args.files[0])
+    summary = content.summary()
+    if args.json:
+        print_json(summary)
+        return
+    print(f"encoder {summary['encoder']}, fingerprint {summary['fingerprint']}")
+    for adapter, counts in summary["prototypes"].items():
+        print(f"\n{adapter}: {sum(counts.values())} prototypes")
+        print_table(list(counts.items()))
+    print(f"\n{len(summary['taught'])} taught example(s)")
+    print_table([list(example.values()) for example in summary["taught"]])

@@ -1,0 +1,134 @@
+"""The command's options. Those that are settings derive from `settings.py`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from uniadapter_ros import __version__
+from uniadapter_ros.settings import FIELDS, RULES, split_list
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def natural(text: str) -> int:
+    return positive(str(int(text) + 1)) - 1
+
+
+def _command(commands: Any, name: str, summary: str, settings: bool = True) -> Any:
+    """Returns the `add_argument` of a new command, whose options are absent unless given."""
+    parser = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+    parser.add_argument("--json", action="store_true", default=False, help="print the result as JSON")
+    if settings:
+        group = parser.add_argument_group("settings, as the node's parameters")
+        group.add_argument(
+            "--params-file", type=Path, metavar="FILE", help="the node's parameter file; options override it"
+        )
+        for setting, rule in RULES.items():
+            if not rule.node_only:
+                flag: dict[str, Any] = {"nargs": "?", "const": "true"} if FIELDS[setting].type is bool else {}
+                value = "true|false" if flag else "|".join(rule.choices) or "VALUE"
+                group.add_argument(
+                    f"--{setting.replace('_', '-')}",
+                    metavar=value,
+                    help=rule.description.replace("%", "%%"),
+                    **flag,
+                )
+    return parser.add_argument
+
+
+def _dataset_options(option: Any) -> None:
+    option("--severity", type=int, choices=range(1, 9), metavar="1-5", help="of the corruptions (default 5)")
+    option("--seed", type=natural, help="of the corruptions, and the first of the orders (default 0)")
+    option("--limit", type=positive, help="use this many random objects, or a bag's first frames")
+    option(
+        "--label-names",
+        type=split_list,
+        metavar="NAMES",
+        help="names of class numbers, in order: a list, preset or file",
+    )
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "uniadapter", description="Names object point clouds, and adapts as it goes."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    option = _command(commands, "classify", "Name the objects in cloud files.")
+    option("files", nargs="+", type=Path, metavar="FILE", help="a cloud or mesh file, or a folder of them")
+    option("--cache", type=Path, help="start from this cache, which is not changed")
+
+    option = _command(commands, "evaluate", "Compare methods on a bag or a data set, and write a report.")
+    option("source", type=Path, metavar="SOURCE")
+    option("--output", "-o", type=Path, help="folder for the results (default uniadapter-report)")
+    option(
+        "--methods",
+        type=split_list,
+        help="adapters, uni-adapter-no-smoothing, or all (default robust,uni-adapter)",
+    )
+    option("--corruptions", type=split_list, help="clean, ModelNet40-C's names, or all (default clean)")
+    option(
+        "--orders",
+        type=split_list,
+        help="shuffled (default), sorted, six, two, dwell, all of these, or recorded",
+    )
+    option("--seeds", type=positive, help="runs of each order (default 3)")
+    _dataset_options(option)
+    option("--topic", help="a bag's cloud topic, if it has several")
+    option("--truth", help="a bag's Detection3DArray topic, or a CSV file")
+    option("--truth-field", help="the point field that holds class numbers")
+    option("--cache", type=Path, help="start each run from this cache, which is not changed")
+    option("--target-precision", type=float, help="for the fitted min_confidence (default 0.95)")
+
+    option = _command(
+        commands, "export", "Write a data set, or the demo scene, as a bag with truth.", settings=False
+    )
+    option("source", type=Path, metavar="SOURCE", help="a data set, or the word demo")
+    option("bag", type=Path, metavar="BAG", help="a new folder")
+    option("--corruption", default="clean")
+    option("--order", default="shuffled")
+    option("--objects-per-frame", type=positive, default=10)
+    _dataset_options(option)
+
+    option = _command(
+        commands, "replay", "Play a bag into the running node, and record what comes back.", settings=False
+    )
+    option("bag", type=Path, metavar="BAG")
+    option("--output", "-o", type=Path, default=Path("uniadapter-replay"), help="a new folder")
+    option("--topic", default=None, help="the bag's cloud topic, if it has several")
+    option("--node", default="/uniadapter", help="the node's full name")
+    option("--params-file", type=Path, help="the node's, if it sets how messages form frames")
+    option(
+        "--reset",
+        action="store_true",
+        default=False,
+        help="reset the node's cache first, as `evaluate` starts empty",
+    )
+    option("--timeout", type=positive, default=60, help="seconds to wait for the node, and for each answer")
+
+    option = _command(commands, "teach", "Teach from a folder of class folders; list or forget examples.")
+    option("folder", nargs="?", type=Path, default=None, metavar="FOLDER")
+    option("--cache", type=Path, help="the cache file (default: that of the node named by --node)")
+    option("--node", default="/uniadapter")
+    option("--name", help="the class of every file in FOLDER")
+    option(
+        "--from-cache", type=Path, metavar="FILE", help="take over the examples of another encoder's cache"
+    )
+    option("--forget", metavar="NAME_OR_ID")
+    option("--list", action="store_true", help="only list the examples")
+
+    option = _command(commands, "prepare", "Make a bundle from which a robot starts with no network.")
+    option("--output", "-o", type=Path, default=Path("robot.bundle"))
+
+    option = _command(
+        commands, "cache", "Show what a cache holds; `cache merge A B -o C` joins several.", settings=False
+    )
+    option("files", nargs="+", type=Path, metavar="FILE")
+    option("--output", "-o", type=Path, help="the merged cache")
+    option("--prototypes-per-class", type=positive, default=FIELDS["prototypes_per_class"].default)
+    return parser

@@ -1,0 +1,1 @@
+"""The node. This is the only code that imports rclpy or message packages."""

@@ -1,0 +1,66 @@
+"""The node's entry on /diagnostics."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
+
+from uniadapter_ros.classifier import Classifier
+
+# Every message received ends as one of the other four.
+_MESSAGES = {
+    "received": "messages",
+    "answered": "answered",
+    "dropped": "dropped",
+    "refused": "refused",
+    "failed": "failed",
+}
+
+
+def status(
+    name: str, level: bytes, message: str, values: Mapping[str, object] | None = None
+) -> DiagnosticStatus:
+    pairs = [KeyValue(key=key, value=str(value)) for key, value in (values or {}).items()]
+    return DiagnosticStatus(level=level, name=name, message=message, values=pairs)
+
+
+class Health:
+    """Rates are since the report before."""
+
+    def __init__(self, name: str, classifier: Classifier) -> None:
+        self._name, self._classifier = name, classifier
+        self._before: Counter[str] = Counter()
+        self._reported_at = time.monotonic()
+
+    def report(self, cache_problem: str, fault: str, warning: str) -> DiagnosticStatus:
+        classifier, now = self._classifier, time.monotonic()
+        counts = Counter(dict(classifier.counters.counts))
+        new, period = counts - self._before, max(now - self._reported_at, 1e-3)
+        self._before, self._reported_at = counts, now
+        values: dict[str, object] = {
+            "encoder": classifier.encoder.description,
+            "device": classifier.encoder.device,
+            "adapter": classifier.settings.adapter,
+            "classes": len(classifier.memory.names),
+            "cache fill": "{}/{}".format(*classifier.memory.adapter.fill),
+            "taught examples": len(classifier.memory.stored.examples),
+            "labels changed by adaptation (%)": round(
+                100 * counts["relabelled"] / max(counts["encoded"], 1), 1
+            ),
+        }
+        values |= {f"messages {word}": counts[key] for word, key in _MESSAGES.items()}
+        values |= {
+            f"{key} per second": f"{new[key] / period:.1f}"
+            for key in ("messages", "frames", "objects", "encoded")
+        }
+        for stage, (median, high) in classifier.counters.latencies().items():
+            values |= {f"{stage} p50 (ms)": f"{median:.2f}", f"{stage} p99 (ms)": f"{high:.2f}"}
+        error = cache_problem or (fault if new["refused"] or new["failed"] else "")
+        warning = warning or (
+            "input is faster than the encoder: older frames are dropped" if new["dropped"] else ""
+        )
+        level = DiagnosticStatus.ERROR if error else DiagnosticStatus.WARN if warning else DiagnosticStatus.OK
+        result = status(self._name, level, error or warning or "ok", values)
+        result.hardware_id = str(classifier.encoder.device)
+        return result

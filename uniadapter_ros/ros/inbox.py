@@ -1,0 +1,80 @@
+"""The queue between the subscription and the worker: whole frames, and the newest wins."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from uniadapter_ros.clouds.frames import BURST_PAUSE, Bursts
+from uniadapter_ros.counters import Counters
+from uniadapter_ros.settings import Settings
+
+_MAX_FRAMES = 256
+
+
+@dataclass
+class Delivery:
+    """The messages of one frame, and when the last came."""
+
+    messages: list[Any] = field(default_factory=list)
+    arrived: float = 0.0
+    points: int = 0
+    continues: bool = False
+
+
+class Inbox:
+    """Holds frames for `max_wait` to ride out jitter. Every message that is dropped is counted."""
+
+    def __init__(self, counters: Counters) -> None:
+        self._counts = counters.counts
+        self._frames: deque[Delivery] = deque()
+        self._bursts = Bursts()
+        self._changed = threading.Condition()
+        self._closed = False
+
+    def put(self, message: Any, settings: Settings) -> None:
+        now, points = time.monotonic(), message.width * message.height
+        with self._changed:
+            self._counts["messages"] += 1
+            joins = self._bursts.joins(message, now, settings)
+            if not (joins and self._frames):
+                self._frames.append(Delivery(continues=joins and points > 0))
+            frame = self._frames[-1]
+            frame.arrived = now
+            if len(frame.messages) > settings.max_objects or frame.points > settings.max_points:
+                self._counts["refused"] += 1  # its frame is past a limit already
+            else:
+                frame.messages.append(message)
+                frame.points += points
+            self._trim(now, settings)
+            self._changed.notify()
+
+    def take(self, settings: Settings) -> Delivery | None:
+        """The next whole frame, or None once closed."""
+        with self._changed:
+            while not self._closed:
+                now = time.monotonic()
+                self._trim(now, settings)
+                if len(self._frames) > self._unfinished(now):
+                    return self._frames.popleft()
+                self._changed.wait(self._frames[-1].arrived + BURST_PAUSE - now if self._frames else None)
+            return None
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._counts["dropped"] += sum(len(frame.messages) for frame in self._frames)
+            self._frames.clear()
+            self._changed.notify()
+
+    def _unfinished(self, now: float) -> bool:
+        return bool(self._frames) and self._bursts.open and now - self._frames[-1].arrived < BURST_PAUSE
+
+    def _trim(self, now: float, settings: Settings) -> None:
+        frames = self._frames
+        crowded = len(frames) > _MAX_FRAMES or sum(frame.points for frame in frames) > settings.max_points
+        if frames and (crowded or now - frames[0].arrived > settings.max_wait):
+            # The rest of a frame that was begun is not given up for just one newer frame.
+            while len(frames) > 1 + (self._unfinished(now) or frames[0].continues):
+                self._counts["dropped"] += len(frames.popleft().messages)

@@ -1,0 +1,185 @@
+"""The lifecycle node."""
+
+import gc
+import json
+import logging
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+from vision_msgs.msg import Detection3D, Detection3DArray, LabelInfo
+from visualization_msgs.msg import MarkerArray
+
+from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.ros import diagnostics, messages, parameters
+from uniadapter_ros.ros.inputs import LATCHED, CloudInput, follow_transforms
+from uniadapter_ros.ros.pipeline import Pipeline
+from uniadapter_ros.ros.worker import Worker
+from uniadapter_ros.settings import Settings
+
+_SERVICES: dict[str, Callable[[Pipeline], str]] = {
+    "reset_cache": lambda pipeline: pipeline.keeper.reset(),
+    "undo_reset": lambda pipeline: pipeline.keeper.undo_reset(),
+    "save_cache": lambda pipeline: pipeline.keeper.save(),
+    "load_cache": lambda pipeline: pipeline.keeper.load(),
+    "list_taught": lambda pipeline: json.dumps(pipeline.classifier.taught(), ensure_ascii=False),
+}
+
+_log = logging.getLogger(__name__)
+
+
+class AdapterNode(LifecycleNode):
+    """Configuring loads the encoder and the cache; activating starts listening.
+
+    Input, requests, and parameters with transitions each have a callback group, so that a slow
+    one holds up neither of the others. Spin it with three threads.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__("uniadapter", **options)
+        self.pipeline: Pipeline | None = None
+        self.busy = False  # a frame was still under way at shutdown
+        self._active: tuple[Worker, CloudInput] | None = None
+        self._switching = threading.Lock()
+        self._given = parameters.declare(self)
+        self._showing = False
+        self._show(Settings().updated(self._given))
+        self.add_on_set_parameters_callback(self._on_parameters)
+
+        self._inputs, requests = MutuallyExclusiveCallbackGroup(), MutuallyExclusiveCallbackGroup()
+        self._tree = follow_transforms(self, self._inputs)
+        self._detections = self.create_publisher(Detection3DArray, "~/detections", 100)
+        self._markers = self.create_publisher(MarkerArray, "~/markers", 10)
+        self._label_info = self.create_publisher(LabelInfo, "~/label_info", LATCHED)
+        self._outcomes = self.create_publisher(DiagnosticStatus, "~/teach_result", 10)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        for name, request in _SERVICES.items():
+            self.create_service(Trigger, f"~/{name}", partial(self._serve, request), callback_group=requests)
+        for kind, name, lesson in (
+            (Detection3D, "teach", Pipeline.teach),
+            (String, "forget", Pipeline.forget),
+        ):
+            self.create_subscription(
+                kind, f"~/{name}", partial(self._learn, name, lesson), 100, callback_group=requests
+            )
+        steady = Clock(clock_type=ClockType.STEADY_TIME)  # these must tick when sim time does not
+        self.create_timer(0.1, self._match_publishers, self._inputs, steady)
+        self.create_timer(1.0, self._report, self._inputs, steady)
+        self.create_timer(0.1, lambda: self.pipeline and self.pipeline.keeper.autosave(), requests, steady)
+
+    def on_configure(self, state: Any) -> TransitionCallbackReturn:
+        try:
+            self.pipeline = Pipeline(self.get_fully_qualified_name(), self._given)
+        except Exception as error:  # rclpy would swallow it without a word
+            _log.critical("cannot start: %s", error, exc_info=not isinstance(error, UniAdapterError))
+            return TransitionCallbackReturn.FAILURE
+        self._show(self.pipeline.classifier.settings)
+        self._announce(self.pipeline)
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_activate(self, state: Any) -> TransitionCallbackReturn:
+        assert self.pipeline
+        classifier = self.pipeline.classifier
+        worker = Worker(classifier, self._tree, self.pipeline.recent, self._detections, self._markers)
+        clouds = CloudInput(
+            self, self._inputs, lambda message: worker.inbox.put(message, classifier.settings)
+        )
+        self._active = worker, clouds
+        self._match_publishers()
+        _log.info("listening on %s", clouds.topic)
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, state: Any, patience: float | None = None) -> TransitionCallbackReturn:
+        with self._switching:
+            active, self._active = self._active, None
+        if active:
+            active[1].close()
+            self.busy = not active[0].stop(patience)
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
+        if self.pipeline:
+            self.pipeline.keeper.close()
+            self.pipeline = None
+            gc.collect()  # the weights go now, not at some later collection
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_shutdown(self, state: Any) -> TransitionCallbackReturn:
+        self.on_deactivate(state, patience=1.5)
+        return self.on_cleanup(state)
+
+    on_error = on_shutdown
+
+    def _show(self, settings: Settings) -> None:
+        """Make the parameters read as what is in force, defaults and a bundle's settings included."""
+        self._showing = True
+        self.set_parameters_atomically(parameters.as_parameters(settings))
+        self._showing = False
+
+    def _on_parameters(self, proposed: list[Any]) -> SetParametersResult:
+        changes = parameters.changes(proposed)
+        if changes and not self._showing:
+            try:
+                Settings().updated(changes)
+                if self.pipeline:
+                    self.pipeline.update(changes)
+                    self._announce(self.pipeline)
+            except Exception as error:
+                return SetParametersResult(successful=False, reason=str(error))
+            self._given |= changes
+        return SetParametersResult(successful=True)
+
+    def _attempt(self, request: Callable[[Pipeline], str]) -> tuple[bool, str]:
+        if not (pipeline := self.pipeline):
+            return False, "the node is not configured"
+        revision = pipeline.classifier.revision
+        try:
+            outcome = request(pipeline)
+        except Exception as error:
+            _log.error("%s", error, exc_info=not isinstance(error, UniAdapterError))
+            return False, str(error)
+        if pipeline.classifier.revision != revision:
+            _log.info("%s", outcome)
+            self._announce(pipeline)
+        return True, outcome
+
+    def _serve(self, request: Callable[[Pipeline], str], _: Any, response: Any) -> Any:
+        response.success, response.message = self._attempt(request)
+        return response
+
+    def _learn(self, name: str, lesson: Callable[[Pipeline, Any], str], message: Any) -> None:
+        done, outcome = self._attempt(lambda pipeline: lesson(pipeline, message))
+        self._outcomes.publish(
+            diagnostics.status(name, DiagnosticStatus.OK if done else DiagnosticStatus.ERROR, outcome)
+        )
+
+    def _announce(self, pipeline: Pipeline) -> None:
+        info = messages.label_info(pipeline.classifier.classes, pipeline.classifier.settings.min_confidence)
+        info.header.stamp = self.get_clock().now().to_msg()
+        self._label_info.publish(info)
+
+    def _match_publishers(self) -> None:
+        with self._switching:
+            if self._active and self.pipeline:
+                self._active[1].match(self.pipeline.classifier.settings.reliability)
+
+    def _report(self) -> None:
+        pipeline, active = self.pipeline, self._active
+        if pipeline and active:
+            worker, clouds = active
+            if silence := clouds.silence():
+                _log.warning("%s", silence)
+            status = pipeline.health.report(pipeline.keeper.problem, worker.fault, silence or worker.warning)
+        else:
+            status = diagnostics.status(self.get_fully_qualified_name(), DiagnosticStatus.WARN, "not active")
+        array = DiagnosticArray(status=[status])
+        array.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(array)

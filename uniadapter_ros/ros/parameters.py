@@ -1,0 +1,51 @@
+"""The settings as ROS parameters."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from uniadapter_ros.errors import SettingError
+from uniadapter_ros.settings import FIELDS, RULES, Settings, allowed
+from uniadapter_ros.settings_file import ROS_OWN
+
+
+def declare(node: Node) -> dict[str, Any]:
+    """Declare every setting, and return those that the user gave."""
+    for name in node._parameter_overrides:  # rclpy has no public view of undeclared ones
+        if not name.startswith(ROS_OWN):
+            try:
+                Settings().updated({name: None})
+            except SettingError as error:  # not fatal: a /** section may hold other nodes' too
+                node.get_logger().warning(str(error))
+    # Types are checked by Settings, which also takes 1 for 1.0 and "a, b" for a list.
+    return changes(
+        node.declare_parameter(
+            name,
+            None,
+            ParameterDescriptor(
+                description=rule.description, additional_constraints=allowed(name), dynamic_typing=True
+            ),
+        )
+        for name, rule in RULES.items()
+    )
+
+
+def changes(parameters: Iterable[Parameter]) -> dict[str, Any]:
+    return {p.name: p.value for p in parameters if p.name in FIELDS and p.value is not None}
+
+
+def as_parameters(settings: Settings) -> list[Parameter]:
+    result = []
+    for name, entry in FIELDS.items():
+        value = getattr(settings, name)
+        if isinstance(value, tuple):
+            kind = (
+                Parameter.Type.INTEGER_ARRAY if entry.type == tuple[int, ...] else Parameter.Type.STRING_ARRAY
+            )
+            result.append(Parameter(name, kind, list(value)))
+        else:
+            result.append(Parameter(name, value=value))
+    return result

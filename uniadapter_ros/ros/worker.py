@@ -1,0 +1,92 @@
+"""The thread that turns frames into detections, away from the executor."""
+
+import logging
+import threading
+import time
+from typing import Any
+
+from uniadapter_ros.classifier import Classifier
+from uniadapter_ros.clouds.frames import read_frame
+from uniadapter_ros.clouds.transforms import TRANSFORM_WAIT, TransformTree
+from uniadapter_ros.errors import CloudError, UniAdapterError
+from uniadapter_ros.ros import messages
+from uniadapter_ros.ros.inbox import Delivery, Inbox
+from uniadapter_ros.ros.markers import Overlay
+from uniadapter_ros.ros.recent import Recent
+
+_log = logging.getLogger(__name__)
+
+
+class Worker:
+    """Runs from activation to deactivation. Whatever goes wrong costs one frame."""
+
+    def __init__(
+        self, classifier: Classifier, tree: TransformTree, recent: Recent, detections: Any, markers: Any
+    ) -> None:
+        self.inbox = Inbox(classifier.counters)
+        self.fault = self.warning = ""  # the latest of each, for diagnostics
+        self._classifier, self._tree, self._recent = classifier, tree, recent
+        self._detections, self._markers, self._overlay = detections, markers, Overlay()
+        self._stopped = False
+        self._thread = threading.Thread(target=self._run, name="worker", daemon=True)
+        self._thread.start()
+
+    def stop(self, patience: float | None = None) -> bool:
+        """Returns whether the frame under way was finished within `patience` seconds."""
+        self.inbox.close()
+        self._thread.join(patience)
+        self._stopped = True
+        self._markers.publish(self._overlay.clear())
+        return not self._thread.is_alive()
+
+    def _run(self) -> None:
+        while delivery := self.inbox.take(self._classifier.settings):
+            self._process(delivery)
+
+    def _process(self, delivery: Delivery) -> None:
+        classifier, counters = self._classifier, self._classifier.counters
+        remaining = len(delivery.messages)
+        try:
+            with counters.timing("decode"):
+                frame, errors = read_frame(
+                    delivery.messages,
+                    self._tree,
+                    classifier.settings,
+                    wait=TRANSFORM_WAIT,
+                    continues=delivery.continues,
+                )
+            remaining -= len(errors)
+            for error in errors:
+                self._report(error, 1)
+            if frame is None:
+                return
+            scene = classifier.find(frame)
+            predictions = classifier.follow(scene)
+            self._recent.add(frame.stamp, predictions)
+            if self._stopped:
+                return
+            with counters.timing("publish"):
+                header = delivery.messages[0].header
+                array = messages.detections(header, predictions)
+                self._detections.publish(array)
+                if self._markers.get_subscription_count():
+                    self._markers.publish(
+                        self._overlay.draw(header, predictions, array.detections, frame.continues)
+                    )
+        except Exception as error:
+            self._report(error, remaining)
+            return
+        counters.counts.update(answered=remaining, frames=1, objects=len(predictions))
+        counters.seconds["total"].append(time.monotonic() - delivery.arrived)
+        self.warning = scene.warning
+        for warning in {
+            scene.warning,
+            *(f"an object is unknown: {p.item.problem}" for p in predictions if p.item.problem),
+        } - {""}:
+            _log.warning("%s", warning)
+
+    def _report(self, error: Exception, lost: int) -> None:
+        refused = isinstance(error, CloudError)
+        self._classifier.counters.counts["refused" if refused else "failed"] += lost
+        self.fault = f"cloud refused: {error}" if refused else f"frame lost: {error}"
+        _log.error("%s", self.fault, exc_info=None if isinstance(error, UniAdapterError) else error)
