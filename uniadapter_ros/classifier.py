@@ -21,7 +21,7 @@ from uniadapter_ros.clouds.tracks import Tracker
 from uniadapter_ros.counters import Counters
 from uniadapter_ros.encoders.base import Encoder, Viewpoints, probe_clouds
 from uniadapter_ros.errors import CloudError, ModelError, SettingError
-from uniadapter_ros.memory import Memory, vocabulary_for
+from uniadapter_ros.memory import Memory, Vocabulary, vocabulary_for
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.settings import RULES, Settings
 from uniadapter_ros.vocabulary.classes import ClassSpec
@@ -44,7 +44,8 @@ class Classifier:
             self.encoder = encoders.build(model, checkpoint, self.settings)
         self.counters = Counters()
         self._tracker = Tracker()
-        self._lock = threading.RLock()
+        self._lock, self._rebuilding = threading.RLock(), threading.Lock()
+        self._missed: list[Object] | None = None  # what a memory being built has yet to learn
         self.revision = self._tracked_revision = 0  # counts changes other than learning
         self.memory = Memory(
             self.encoder, vocabulary_for(self.encoder, self.settings), self._empty(), self.settings
@@ -184,11 +185,9 @@ class Classifier:
 
     def restore(self, cache: Cache) -> None:
         """Continue from a cache of this encoder. Its examples join those taught here."""
-        self.adopt(cache)
-        with self._lock:
-            stored = replace(self.memory.stored, classes=cache.classes, states=cache.states)
-            self.memory = Memory(self.encoder, self.memory.vocabulary, stored, self.settings)
-            self.revision += 1
+        with self._rebuilding:
+            self.adopt(cache)
+            self._rebuild(self.memory.vocabulary, self.settings, cache)
 
     def save(self, path: str | Path) -> None:
         """Write the cache atomically. A file that is not this encoder's cache is left alone."""
@@ -208,13 +207,31 @@ class Classifier:
             if RULES[name].fixed and getattr(settings, name) != getattr(self.settings, name)
         ]:
             raise SettingError(f"{fixed[0]} cannot change while the encoder is loaded")
-        if changes.keys().isdisjoint(_LEARNING):
-            self.settings = settings
-            return
-        vocabulary = vocabulary_for(self.encoder, settings)  # slow, so outside the lock
+        if not changes.keys().isdisjoint(_LEARNING):
+            vocabulary = vocabulary_for(self.encoder, settings)  # may load the text model
+            with self._rebuilding:
+                self._rebuild(vocabulary, settings, None)
+                self.settings = settings
+        self.settings = settings
+
+    def _rebuild(self, vocabulary: Vocabulary, settings: Settings, cache: Cache | None) -> None:
+        """Build a new memory while the old one still answers, from `cache` or else from the old one."""
+        missed: list[Object] = []
         with self._lock:
-            self.memory, self.settings = Memory(self.encoder, vocabulary, self.snapshot(), settings), settings
-            self.revision += 1
+            if cache is None:
+                cache, self._missed = self.snapshot(), missed
+        try:
+            memory = Memory(self.encoder, vocabulary, replace(cache, examples=[]), settings)
+            while len(missed) > 16:
+                memory.step(missed.pop(0))
+            with self._lock:
+                for item in missed:
+                    memory.step(item)
+                memory.take_examples(self.memory.stored)
+                self.memory = memory
+                self.revision += 1
+        finally:
+            self._missed = None
 
     def _features(self, clouds: Sequence[np.ndarray], viewpoints: Viewpoints) -> np.ndarray:
         return self.encoder.features(clouds, viewpoints, self.memory.adapter.uses_parts)
@@ -230,5 +247,7 @@ class Classifier:
 
     def _step(self, item: Object) -> np.ndarray:
         probabilities, changed = self.memory.step(item)
+        if (missed := self._missed) is not None:
+            missed.append(item)
         self.counters.counts.update(encoded=1, relabelled=changed)
         return probabilities

@@ -39,7 +39,7 @@ class Memory:
     def __init__(self, encoder: Encoder, vocabulary: Vocabulary, cache: Cache, settings: Settings) -> None:
         self.vocabulary, self._encoder, self._method = vocabulary, encoder, settings.adapter
         self._classes = [spec.name for spec in vocabulary]
-        vectors = np.stack(list(vocabulary.values()))
+        vectors = encoder.adjusted(np.stack(list(vocabulary.values())))
         self.adapter = make_adapter(
             settings.adapter, vectors, settings.prototypes_per_class, settings.smoothing
         )

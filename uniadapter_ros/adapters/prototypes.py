@@ -11,17 +11,13 @@ BETA = 10.0
 
 
 class PrototypeAdapter(Adapter):
-    """Keeps unit prototypes in slots, each with its class, sample count and pseudo-label."""
+    """Keeps unit prototypes in slots, each with its class and sample count."""
 
     def __init__(self, class_embeddings: np.ndarray, prototypes_per_class: int = 30) -> None:
         if prototypes_per_class < 1:
             raise SettingError("prototypes_per_class must be at least 1")
         self.per_class = prototypes_per_class
         super().__init__(class_embeddings)
-
-    @property
-    def capacity(self) -> int:
-        return self.classes * self.per_class
 
     @property
     def fill(self) -> tuple[int, int]:
@@ -35,7 +31,6 @@ class PrototypeAdapter(Adapter):
         # A cache saved under a larger `prototypes_per_class` is kept whole.
         slots = self._slots_for(state)
         self.vectors = np.zeros((slots, self.dimension), np.float32)
-        self.pseudo_labels = np.zeros((slots, self.classes))
         self.owners = np.zeros(slots, np.int64)
         self.counts = np.zeros(slots, np.int64)
         self.size = 0
@@ -48,12 +43,11 @@ class PrototypeAdapter(Adapter):
     def put(self, slot: int, vector: np.ndarray, owner: int, count: int = 1) -> None:
         """Overwrite a slot, or fill the first free one."""
         self.vectors[slot], self.owners[slot], self.counts[slot] = vector, owner, count
-        self.pseudo_labels[slot] = self.pseudo_label(self.vectors[slot])
         self.size = max(self.size, slot + 1)
 
     def merge(self, slot: int, vector: np.ndarray, pseudo_label: np.ndarray) -> None:
         """Move a prototype towards a sample by their confidences and its count."""
-        entropies = entropy(np.stack([pseudo_label, self.pseudo_labels[slot]]))
+        entropies = entropy(np.stack([pseudo_label, self.pseudo_label(self.vectors[slot])]))
         sample, prototype = np.exp(-BETA * entropies / np.log(max(self.classes, 2)))  # Eq. 5
         merged = unit(
             sample * vector + self.counts[slot] * prototype * self.vectors[slot].astype(float)

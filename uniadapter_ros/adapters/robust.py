@@ -17,7 +17,7 @@ from uniadapter_ros.numerics import softmax
 GATE = Path(__file__).with_name("gate.safetensors")
 MEMORY = 700.0  # distinct samples over which a prototype's influence fades
 REPEAT = 0.03  # a sample of less novelty is another view of a known object
-MAX_PROTOTYPES = 4096
+MAX_PROTOTYPES = 2048
 
 
 @cache
@@ -28,18 +28,14 @@ def shipped_gate() -> storage.Arrays:
 def gate_weights(gate: storage.Arrays, statistics: np.ndarray) -> np.ndarray:
     """A weight for each kind of evidence, then the sharpness of the probabilities (its logarithm)."""
     inputs = (statistics.clip(gate["low"], gate["high"]) - gate["mean"]) / gate["deviation"]
-    return gate["output"] @ np.tanh(gate["hidden"] @ inputs + gate["hidden_bias"]) + gate["output_bias"]
+    return np.tanh(inputs @ gate["hidden"].T + gate["hidden_bias"]) @ gate["output"].T + gate["output_bias"]
 
 
 class RobustAdapter(PrototypeAdapter):
     """All classes share the slots. Time is counted in distinct samples, so repeats age nothing."""
 
-    @property
-    def capacity(self) -> int:
-        return min(super().capacity, MAX_PROTOTYPES)
-
     def _slots_for(self, state: AdapterState) -> int:
-        return max(self.capacity, len(state.owners))
+        return max(min(self.classes * self.per_class, MAX_PROTOTYPES), len(state.owners))
 
     def state(self) -> AdapterState:
         state = super().state()
@@ -48,6 +44,7 @@ class RobustAdapter(PrototypeAdapter):
 
     def restore(self, state: AdapterState) -> None:
         self._logits = np.zeros((self._slots_for(state), self.classes))
+        self._pseudo_labels = np.zeros_like(self._logits)
         self._ages = np.zeros(len(self._logits))
         super().restore(state)
         self._ages[: self.size] = state.rows.get("ages", 0)
@@ -55,12 +52,13 @@ class RobustAdapter(PrototypeAdapter):
     def put(self, slot: int, vector: np.ndarray, owner: int, count: int = 1) -> None:
         super().put(slot, vector, owner, count)
         self._logits[slot] = _centred_logits(self.cosines(self.vectors[slot]))
+        self._pseudo_labels[slot] = softmax(self._logits[slot])
 
     def learn(self, vector: np.ndarray, cosines: np.ndarray) -> Reading | None:
         """Read the cache for a unit sample, then take the sample in. An empty cache says nothing."""
         size, reading = self.size, None
         if size:
-            cached = self.vectors[:size], self._logits[:size], self.pseudo_labels[:size], self.counts[:size]
+            cached = self.vectors[:size], self._logits[:size], self._pseudo_labels[:size], self.counts[:size]
             reading = read_cache(*cached, self._ages[:size], MEMORY, vector, _centred_logits(cosines), REPEAT)
         if reading and reading.novelty < REPEAT:
             self.merge(reading.nearest, vector, softmax(LOGIT_SCALE * cosines))

@@ -9,9 +9,13 @@ Only columns in which those bounds leave some row's argmax open are iterated fur
 are therefore the exact solution's, whatever the history of updates.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from uniadapter_ros.numerics import kernel
+from uniadapter_ros.numerics import dots, kernel
+
+PseudoLabel = Callable[[np.ndarray], np.ndarray]
 
 GAMMA = 0.5
 LAMBDA = 0.3
@@ -21,17 +25,21 @@ _TIE = 1e-11  # bounds this tight that still overlap are a tie
 class LabelGraph:
     """The thresholded similarity graph of the prototypes, and their smoothed labels."""
 
-    def __init__(self, slots: int, classes: int) -> None:
+    def __init__(self, slots: int, classes: int, vectors: np.ndarray, pseudo_label: PseudoLabel) -> None:
+        """Starts with the [M, d] prototypes `vectors`."""
+        self._pseudo_label = pseudo_label
         self._affinity = np.zeros((slots, slots), np.float32)
         self._degree = np.zeros(slots)
-        # [K, M] each: Z0, Y and A Y. A class's column is contiguous.
+        # [K, slots] each: Z0, Y and A Y. A class's column is contiguous.
         self._start, self._solution, self._product = np.zeros((3, classes, slots))
+        for slot in range(len(vectors)):
+            self.update(vectors[: slot + 1], slot, vectors[slot])
 
-    def update(self, slot: int, similarities: np.ndarray, pseudo_label: np.ndarray) -> None:
-        """Set a new or changed prototype's [M] similarities and [K] row of Z0."""
-        self._start[:, slot] = pseudo_label
+    def update(self, vectors: np.ndarray, slot: int, before: np.ndarray) -> None:
+        """One of the [M, d] prototypes is new, or has changed from `before`."""
+        self._start[:, slot] = self._pseudo_label(vectors[slot])
         arrays = self._affinity, self._degree, self._start, self._solution, self._product
-        _replace_node(*arrays, slot, similarities)
+        _replace_node(*arrays, slot, dots(vectors, vectors[slot]))  # Eq. 6
 
     def labels(self, size: int) -> np.ndarray:
         """The [size] smoothed labels (Eq. 10)."""

@@ -12,7 +12,9 @@ from uniadapter_ros.vocabulary.classes import class_key
 
 MAX_EXAMPLES = 5000
 _QUANTILES = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
-LOOK, SHAPE, SIZE = 1.0, 1.0, 1.0
+# Tuned on restaurant_sim, simulated views of ycb, and the ModelNet40 training split, so that 95% of
+# an object's other views lie within REACH of the nearest of five examples.
+LOOK, SHAPE, SIZE = 1.0, 0.8, 4.0
 REACH, SOFTNESS = 1.0, 0.06
 
 
@@ -63,19 +65,19 @@ class Matcher:
         assert item.features is not None
         return unit(item.features[0] - self._background)
 
-    def terms(self, item: Object) -> np.ndarray:
+    def _distances(self, item: Object) -> np.ndarray:
         difference = self._measurements - measurements(item)
         # A thousandfold difference in size is millimetres against metres.
         size = np.abs(difference[:, :1] - np.log([1e-3, 1, 1e3])).min(1)
         look = np.sqrt((2 - 2 * np.einsum("ij,j->i", self._looks, self._look(item))).clip(0))
-        return np.stack([look, np.linalg.norm(difference[:, 1:], axis=1), size])
+        return LOOK * look + SHAPE * np.linalg.norm(difference[:, 1:], axis=1) + SIZE * size
 
     def blend(self, item: Object, probabilities: np.ndarray) -> np.ndarray:
         """The vocabulary's probabilities -> probabilities over `names`, taught ones included."""
         if not len(self._owners):
             return probabilities
         nearest = np.full(len(self.names), np.inf)
-        np.minimum.at(nearest, self._owners, np.array([LOOK, SHAPE, SIZE]) @ self.terms(item))
+        np.minimum.at(nearest, self._owners, self._distances(item))
         # "None of the examples" competes as if it lay at a fixed distance.
         shares = softmax(-np.append(nearest, REACH) / SOFTNESS)
         shares[: len(probabilities)] += shares[-1] * probabilities

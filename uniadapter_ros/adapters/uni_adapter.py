@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from uniadapter_ros.adapters.base import LOGIT_SCALE, AdapterState
+from uniadapter_ros.adapters.base import LOGIT_SCALE, Adapter, AdapterState
+from uniadapter_ros.adapters.first_order import FirstOrderGraph
 from uniadapter_ros.adapters.prototypes import PrototypeAdapter
 from uniadapter_ros.adapters.smoothing import LabelGraph
-from uniadapter_ros.errors import SettingError
 from uniadapter_ros.numerics import dots, entropy, softmax
 
-MAX_GRAPH = 12_000  # prototypes; the graph holds their square, 0.6 GB
+MAX_EXACT = 4096  # prototypes; the exact graph holds their square
 
 
 class UniAdapter(PrototypeAdapter):
@@ -22,24 +22,24 @@ class UniAdapter(PrototypeAdapter):
 
     def restore(self, state: AdapterState) -> None:
         slots = self._slots_for(state)
-        if self._smoothing and slots > MAX_GRAPH:
-            raise SettingError(
-                f"uni-adapter smooths at most {MAX_GRAPH} prototypes, and {self.classes} classes "
-                f"need {slots}: lower prototypes_per_class, turn smoothing off, or use robust"
-            )
-        self._graph = LabelGraph(slots, self.classes) if self._smoothing else None
+        self._graph: LabelGraph | FirstOrderGraph | None = None
         self._labels = np.zeros(slots, np.int64)
         self._sums = np.zeros((self.classes, self.dimension))  # of the prototypes with each label
         super().restore(state)
+        if self._smoothing:
+            kind = LabelGraph if slots <= MAX_EXACT else FirstOrderGraph
+            # Bound to the class embeddings and not to this adapter, which can then be freed at once.
+            pseudo_label = Adapter(self.class_embeddings).pseudo_label
+            self._graph = kind(slots, self.classes, self.vectors[: self.size], pseudo_label)
 
     def put(self, slot: int, vector: np.ndarray, owner: int, count: int = 1) -> None:
-        self._sums[self._labels[slot]] -= self.vectors[slot]
+        before = self.vectors[slot].copy()
         super().put(slot, vector, owner, count)
-        self._labels[slot] = self.pseudo_labels[slot].argmax()
+        self._sums[self._labels[slot]] -= before
+        self._labels[slot] = owner if self._smoothing else self.cosines(self.vectors[slot]).argmax()
         self._sums[self._labels[slot]] += self.vectors[slot]
         if self._graph:
-            similarities = dots(self.vectors[: self.size], self.vectors[slot])  # Eq. 6
-            self._graph.update(slot, similarities, self.pseudo_labels[slot])
+            self._graph.update(self.vectors[: self.size], slot, before)
 
     def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         owner = int(cosines.argmax())  # Eq. 2

@@ -131,6 +131,14 @@ def prepare(args: Namespace) -> None:
         print(f"wrote {args.output}: {args.output.stat().st_size / 1e6:.1f} MB, {len(classes)} classes")
 
 
+def finetune(args: Namespace) -> None:
+    given = _given(args)
+    from uniadapter_ros.training.finetune import Options, finetune
+
+    result = finetune(args.source, args.target, given, _options(Options, args))
+    print_json(result) if args.json else print(f"wrote {result['bundle']}: give it as `encoder`")
+
+
 def cache(args: Namespace) -> None:
     from uniadapter_ros.adapters import cache_file
 

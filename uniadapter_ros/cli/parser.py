@@ -122,6 +122,32 @@ def build_parser() -> argparse.ArgumentParser:
     option("--forget", metavar="NAME_OR_ID")
     option("--list", action="store_true", help="only list the examples")
 
+    option = _command(
+        commands, "finetune", "Fit a views encoder to a sensor with CLIPoint3D, and write a bundle."
+    )
+    option("--source", type=Path, required=True, help="labelled shapes: any data set that `evaluate` reads")
+    option("--target", type=Path, required=True, help="the sensor's objects: a bag, a folder or an .npz file")
+    option("--output", "-o", type=Path, help="the bundle (default finetuned.bundle)")
+    option("--topic", help="the target bag's cloud topic, if it has several")
+    option("--descriptions", type=Path, help="a class file with descriptions (default: model-written ones)")
+    option(
+        "--variant",
+        choices=["T", "V", "B"],
+        help="LoRA in the text tower, the image tower (default), or both",
+    )
+    option(
+        "--losses",
+        type=split_list,
+        help="besides cross-entropy: ortho, proto, ot, conf, all (default) or none",
+    )
+    option("--shots", type=positive, help="source shapes a class (default 64)")
+    option("--epochs", type=positive, help="default 50")
+    option("--pairs", type=positive, help="source and target objects a step (default 18 of each)")
+    option("--optimizer", choices=["adamw", "sgd"], help="default adamw; sgd is the authors'")
+    option("--learning-rate", type=float, help="default 0.0005, or 0.002 with sgd")
+    option("--text-every", type=positive, help="steps between updates of the text side (default 1)")
+    option("--seed", type=natural)
+
     option = _command(commands, "prepare", "Make a bundle from which a robot starts with no network.")
     option("--output", "-o", type=Path, default=Path("robot.bundle"))
 

@@ -1,7 +1,11 @@
 """Cloud files: PCD, PLY, text, NumPy and meshes."""
 
+import io
 import re
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -75,42 +79,53 @@ def _numpy(path: Path, settings: Settings) -> dict[str, np.ndarray]:
 
 
 def _open3d(path: Path, suffix: str, settings: Settings) -> dict[str, np.ndarray]:
-    o3d = open3d()
     with path.open("rb") as file:
         header = file.read(8192).partition(b"end_header")[0]
     if suffix in _MESHES or re.search(rb"element face +[1-9]", header):
-        mesh = o3d.io.read_triangle_mesh(str(path))
-        if (
-            mesh.has_triangles()
-            and np.asarray(mesh.triangles).max() < len(mesh.vertices)
-            and mesh.get_surface_area() > 0
-        ):
-            o3d.utility.random.seed(0)
-            sampled = mesh.sample_points_uniformly(_MESH_POINTS)
-            names, values = "xyzrgb", [*np.asarray(sampled.points).T]
-            return dict(
-                zip(
-                    names,
-                    values + ([*np.asarray(sampled.colors).T] if sampled.has_colors() else []),
-                    strict=False,
-                )
-            )
-        raise CloudError("the mesh is damaged or has no surface")
+        return _sampled_mesh(path)
     declared = re.search(rb"^(?:POINTS|element vertex) +(\d+)", header, re.MULTILINE)
     if not declared:
         raise CloudError(f"it has no {suffix[1:].upper()} header")
-    check_size(int(declared[1]), settings)
-    if not int(declared[1]):
+    check_size(count := int(declared[1]), settings)
+    if not count:
         return dict.fromkeys("xyz", np.zeros(0))
-    try:
-        attributes = {
-            name: value.numpy()
-            for name, value in o3d.t.io.read_point_cloud(str(path), suffix[1:]).point.items()
-        }
-    except RuntimeError as error:
-        raise CloudError("the file is damaged or cut short") from error
-    if len(attributes.get("positions", ())) != int(declared[1]):
+    # Open3D fills the missing rows of a text PCD with whatever was in memory, and says nothing.
+    if fields := re.search(rb"^FIELDS(.*)(?s:.*)^DATA ascii", header, re.MULTILINE):
+        rows = path.read_bytes()[fields.end() :].splitlines()
+        if sum(len(row.split()) >= len(fields[1].split()) for row in rows) < count:
+            raise CloudError("the file is cut short")
+    cloud = _read_with(open3d().t.io.read_point_cloud, path, suffix[1:])
+    attributes = {name: value.numpy() for name, value in cloud.point.items()}
+    if len(attributes.get("positions", ())) != count:
         raise CloudError("the file is damaged, cut short or has no x, y and z")
     columns = dict(zip("xyz", attributes.pop("positions").T, strict=True))
     columns |= zip("rgb", attributes.pop("colors", np.zeros((0, 0))).T, strict=False)
     return columns | {name.casefold(): values[:, 0] for name, values in attributes.items()}
+
+
+def _sampled_mesh(path: Path) -> dict[str, np.ndarray]:
+    mesh = _read_with(open3d().io.read_triangle_mesh, path)
+    corners = np.asarray(mesh.triangles)
+    if (
+        not corners.size
+        or not 0 <= corners.min() <= corners.max() < len(mesh.vertices)
+        or not mesh.get_surface_area() > 0
+    ):
+        raise CloudError("the mesh is damaged or has no surface")
+    open3d().utility.random.seed(0)
+    sampled = mesh.sample_points_uniformly(_MESH_POINTS)
+    colours = [*np.asarray(sampled.colors).T] if sampled.has_colors() else []
+    return dict(zip("xyzrgb", [*np.asarray(sampled.points).T, *colours], strict=False))
+
+
+def _read_with(reader: Callable[..., Any], path: Path, *options: str) -> Any:
+    """Open3D reports a failed read only by printing, and returns what it has."""
+    utility, printed = open3d().utility, io.StringIO()
+    try:
+        with utility.VerbosityContextManager(utility.VerbosityLevel.Warning), redirect_stdout(printed):
+            result = reader(str(path), *options)
+    except (RuntimeError, IndexError) as error:
+        raise CloudError("the file is damaged or cut short") from error
+    if "failed" in printed.getvalue():
+        raise CloudError("the file is damaged or cut short")
+    return result

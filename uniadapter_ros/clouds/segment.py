@@ -79,12 +79,17 @@ def _clusters(xyz: np.ndarray, rows: np.ndarray, preset: Preset, min_points: int
             f"the scene fills {len(first):,} voxels of {preset.voxel} m, more than {_MAX_VOXELS:,}: "
             "check that it is in metres, and that segment_preset suits it"
         )
-    o3d = open3d()
-    cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points[first]))
-    labels = np.asarray(cloud.cluster_dbscan(preset.link, 3))[voxel_of]
+    # A distant or sparse scene, with few points a voxel, needs a longer link to hold together.
+    link = max(preset.link, 5 * preset.voxel * (len(first) / len(points)) ** 0.5)
+    labels = _dbscan(points[first], link, 3)[voxel_of]
     order = np.argsort(labels, kind="stable")
     clusters = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
     return [rows[c] for c in clusters if labels[c[0]] >= 0 and len(c) >= 2 * min_points]
+
+
+def _dbscan(xyz: np.ndarray, link: float, core: int) -> np.ndarray:
+    o3d = open3d()
+    return np.asarray(o3d.geometry.PointCloud(o3d.utility.Vector3dVector(xyz)).cluster_dbscan(link, core))
 
 
 def _above(
@@ -92,11 +97,13 @@ def _above(
 ) -> list[np.ndarray]:
     """The groups whose middle lies over the visible support."""
     flat = np.linalg.svd(support.normal[None])[2][1:].T
+    level = sample[np.abs(support.heights(sample)) < preset.thickness]
+    # Other things reach the table's height too; the table is the largest patch there.
+    patches = _dbscan(level - support.point, 0.1, 5)
+    level = level[patches == np.bincount(patches[patches >= 0], minlength=1).argmax()]
     try:
-        outline = ConvexHull(
-            (sample[np.abs(support.heights(sample)) < preset.thickness] - support.point) @ flat
-        )
-    except QhullError:
+        outline = ConvexHull((level - support.point) @ flat)
+    except (QhullError, ValueError):
         return groups
     middles = [np.append((xyz[g].mean(0) - support.point) @ flat, 1) for g in groups]
     return [g for g, middle in zip(groups, middles, strict=True) if (outline.equations @ middle).max() < 0.05]

@@ -31,23 +31,32 @@ class Track:
     encoded_frame: int = 0
     evidence: np.ndarray | None = None  # [K] probabilities, the mean over its views
     views: float = 0.0
+    largest: float = 0.0  # radius among those views
     label: int = 0
     dissent: int = 0  # successive views that contradict the label
     jumped: bool = False  # its shape changed at a stroke, so it may be another object
 
+    @property
+    def completeness(self) -> float:
+        """The worth of the latest view, from 0 to 1: a corner of an object says little about it."""
+        return 1.0 if self.jumped else min(1, self.latest.radius / (self.largest + 1e-30)) ** 3
+
     def absorb(self, probabilities: np.ndarray) -> bool:
         """Add a view. Returns whether it shows that another object has taken this one's place."""
-        replaced = False
+        replaced, weight = False, self.completeness
         if self.evidence is not None:
             support = probabilities[self.label] / probabilities.max()
-            self.dissent = self.dissent + 1 if support < 0.05 else 0
+            self.dissent = self.dissent + 1 if support < 0.05 and weight > 0.6 else 0
             replaced = self.jumped and support < 0.3
         if self.evidence is None or replaced or self.dissent >= 3:
             self.evidence, self.views, self.dissent = probabilities, 1.0, 0
-            self.label = int(probabilities.argmax())
+            self.label, self.largest = int(probabilities.argmax()), self.latest.radius
         else:
-            self.views = min(self.views * (0.5 if self.jumped else 1) + 1, MEMORY)
-            self.evidence = self.evidence + (probabilities - self.evidence) / self.views
+            # A fuller view discounts the partial ones before it.
+            self.views *= 0.5 if self.jumped else min(1, self.largest / self.latest.radius) ** 3
+            self.views = min(self.views + weight, MEMORY)
+            self.largest = self.latest.radius if self.jumped else max(self.largest, self.latest.radius)
+            self.evidence = self.evidence + weight * (probabilities - self.evidence) / self.views
             best = int(self.evidence.argmax())
             if self.jumped or self.evidence[best] > 1.3 * self.evidence[self.label]:
                 self.label = best
@@ -143,7 +152,7 @@ class Tracker:
         # A second and third look come early for an object that is in doubt.
         due = 1 if track.dissent else 8 if doubt > 0.5 and track.views < 3 else REFRESH
         if not settings.reuse or waited >= due or max(_changes(track.encoded, track.latest)) > _CHANGED:
-            return doubt * (1 + waited)
+            return doubt * (1 + waited) * track.completeness
         return 0
 
     def _match(self, objects: Sequence[Object], settings: Settings) -> dict[int, Track]:
@@ -163,8 +172,15 @@ class Tracker:
         for column, track in enumerate(self._tracks):
             if track.seen_frame == self._frame:  # earlier in this very frame: only a repeat is it
                 cost[distance[:, column] + mismatch[:, column] > 1e-3, column] = _NEVER
-        rows, columns = linear_sum_assignment(np.minimum(cost, 1.5))
-        pairs = [(int(r), int(c)) for r, c in zip(rows, columns, strict=True) if cost[r, c] < 1.5]
+        pairs = _assigned(cost)
+        # What is left may be a fragment of an object that is being hidden, or the reverse.
+        spare = (distance < 1.2) & (cost >= 1.5) & [track.seen_frame < self._frame for track in self._tracks]
+        spare &= ~both_named | (settings.track_ids != "upstream")
+        spare[[row for row, _ in pairs]] = spare[:, [column for _, column in pairs]] = False
+        for row, column in np.argwhere(spare)[: 4 * len(objects)].tolist():
+            if min(_changes(before[column], objects[row])) < _CHANGED / 2:
+                cost[row, column] = 1.4
+        pairs = _assigned(cost) if spare.any() else pairs
         recent = [(r, c) for r, c in pairs if self._tracks[c].seen_frame == self._frame - 1]
         if any(
             both_named[r, c] and not same_id[r, c] and min(_changes(before[c], objects[r])) < _CHANGED
@@ -172,6 +188,12 @@ class Tracker:
         ):
             self._trust_from = self._frame + _DISTRUST
         return {row: self._tracks[column] for row, column in pairs}
+
+
+def _assigned(cost: np.ndarray) -> list[tuple[int, int]]:
+    """The cheapest pairs of rows and columns; leaving one unmatched costs 1.5."""
+    rows, columns = linear_sum_assignment(np.minimum(cost, 1.5))
+    return [(int(r), int(c)) for r, c in zip(rows, columns, strict=True) if cost[r, c] < 1.5]
 
 
 def _changes(old: Object, new: Object) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from uniadapter_ros.encoders import bundle
 from uniadapter_ros.encoders.base import Checkpoint, Encoder
-from uniadapter_ros.encoders.catalog import MODELS, Model, PatchModel
+from uniadapter_ros.encoders.catalog import FINETUNED, MODELS, Model, PatchModel
 from uniadapter_ros.errors import SettingError
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.vocabulary.towers import OpenClipText, TransformersText
@@ -40,7 +40,7 @@ def resolve(given: Mapping[str, Any]) -> tuple[Model, Checkpoint, Settings]:
         raise SettingError(
             f"there is no encoder '{settings.encoder}': give a bundle's path or one of {', '.join(MODELS)}"
         )
-    model = MODELS[name]
+    model = FINETUNED if name == FINETUNED.name else MODELS[name]
     if "text_model" in checkpoint.facts:
         model = replace(model, text=TransformersText(*checkpoint.facts["text_model"]))
     if settings.text_checkpoint:

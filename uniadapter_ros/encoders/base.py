@@ -19,6 +19,7 @@ from uniadapter_ros.encoders.devices import pick_device
 from uniadapter_ros.errors import CloudError, ModelError
 from uniadapter_ros.numerics import unit
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.vocabulary.classes import class_key
 
 PARTS = 3
 Clouds = Sequence[np.ndarray] | np.ndarray
@@ -41,8 +42,6 @@ class Encoder(ABC):
     """Maps clouds into the space of a text model."""
 
     dimension: int
-    temperature = 0.01  # softmax(cosines / temperature) is a probability
-    trained_on: frozenset[str] | None = None  # the only classes a supervised encoder knows
 
     def __init__(self, model: Model, checkpoint: Checkpoint, settings: Settings) -> None:
         self.model = model
@@ -51,6 +50,10 @@ class Encoder(ABC):
         self.batch_size = settings.batch_size
         self.fingerprint = _fingerprint(model.name, checkpoint.tensors)
         self.known_classes = checkpoint.class_embeddings
+        # softmax(cosines / temperature) is a probability.
+        self.temperature: float = checkpoint.facts.get("temperature", 0.01)
+        # The only classes that a supervised encoder knows; empty for an open vocabulary.
+        self.trained_on = frozenset(map(class_key, checkpoint.facts.get("classes", ())))
         self.known_templates = tuple(checkpoint.facts.get("templates", ()))
         self.class_embeddings: np.ndarray | None = None  # lets views be weighed by confidence
         self._lock = threading.Lock()
@@ -68,6 +71,10 @@ class Encoder(ABC):
     def background(self) -> np.ndarray:
         """The [d] mean embedding of plain solids: what the embeddings of all objects share."""
         return self.encode(probe_clouds(8)).mean(0)
+
+    def adjusted(self, class_embeddings: np.ndarray) -> np.ndarray:
+        """The text model's [K, d] class embeddings, as this encoder's output should be scored against."""
+        return class_embeddings
 
     def encode(self, clouds: Clouds, viewpoints: Viewpoints | None = None) -> np.ndarray:
         """[B, N, 6] clouds in the model's own frame and scale -> [B, d] unit embeddings.

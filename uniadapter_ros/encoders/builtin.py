@@ -28,8 +28,6 @@ class BuiltinEncoder(Encoder):
     def __init__(self, model: Model, checkpoint: Checkpoint, settings: Settings) -> None:
         super().__init__(model, checkpoint, settings)
         self.dimension = len(checkpoint.tensors["head.2.bias"])
-        self.temperature = checkpoint.facts["temperature"]
-        self.trained_on = frozenset(map(class_key, checkpoint.facts["classes"]))
         self._network = BuiltinNetwork(self.dimension).eval()
         self._network.load_state_dict(checkpoint.tensors)
         self._network.to(self.device)

@@ -117,4 +117,6 @@ VIEWS = (
     Model("siglip-views", "views", TransformersText(SIGLIP, SIGLIP), 8192, prompts.PICTURE),
     Model("clip-views", "views", TransformersText(CLIP, CLIP), 8192, prompts.PICTURE),
 )
+# Made by `uniadapter finetune`, and loaded only from its bundle.
+FINETUNED = Model("clipoint3d", "clipoint", TransformersText(SIGLIP, SIGLIP), 1024, ("a depth map of a {}.",))
 MODELS: dict[str, Model] = {model.name: model for model in (BUILTIN, *VIEWS, *PUBLISHED)}

@@ -15,12 +15,12 @@ from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, probe_
 from uniadapter_ros.encoders.catalog import Model
 from uniadapter_ros.encoders.devices import MIN_COSINE, pick_dtype
 from uniadapter_ros.encoders.render import Surface
+from uniadapter_ros.encoders.style import Style
 from uniadapter_ros.errors import ModelError
+from uniadapter_ros.numerics import softmax
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.vocabulary.towers import TransformersText
 
-ELEVATION = 0.45
-OFFSET = 0.55
 _PICTURES_A_PASS = {"cpu": 4, "cuda": 64}
 _CLIP_PIXELS = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 
@@ -47,6 +47,7 @@ def read(model: Model, checkpoint: str) -> Checkpoint:
     marks = whole.text_model.final_layer_norm.weight.detach().double().sum().item()
     facts = {
         "config": config.to_dict(),
+        "logit_scale": whole.logit_scale.exp().item(),
         "text_model": [source, f"{source} {marks:.6f}" if checkpoint else source],
     }
     return Checkpoint(source, tensors, facts)
@@ -71,6 +72,7 @@ class ImageTower(torch.nn.Module):
         embeddings = self.vision_model.embeddings
         embeddings.position_ids = torch.arange(embeddings.num_positions)[None]
         self._config = config.vision_config
+        self.width = config.vision_config.hidden_size
         self._pixels = _CLIP_PIXELS if config.model_type == "clip" else ((0.5,) * 3,) * 2
         self.eval().requires_grad_(False)
 
@@ -79,9 +81,15 @@ class ImageTower(torch.nn.Module):
         patch = self._config.patch_size
         return int(max(2, round((pixels or self._config.image_size) / patch)) * patch)
 
-    def forward(self, pictures: Tensor) -> Tensor:
+    def forward(self, pictures: Tensor, prompts: Tensor | None = None) -> Tensor:
+        """[B, P, width] `prompts` join each picture's tokens."""
         mean, deviation = pictures.new_tensor(self._pixels)[..., None, None]
-        pooled = self.vision_model((pictures - mean) / deviation, interpolate_pos_encoding=True).pooler_output
+        with self.vision_model.embeddings.register_forward_hook(
+            lambda _, __, tokens: None if prompts is None else torch.cat([tokens, prompts], 1)
+        ):
+            pooled = self.vision_model(
+                (pictures - mean) / deviation, interpolate_pos_encoding=True
+            ).pooler_output
         return functional.normalize(self.visual_projection(pooled).float())
 
 
@@ -90,32 +98,36 @@ def cameras(cloud: np.ndarray, viewpoint: np.ndarray | None, count: int) -> list
     sample = cloud[:: -(-len(cloud) // 1024), :3]
     if viewpoint is not None and len(one_sided(sample, viewpoint, 0.04)) > 0.7 * len(sample):
         return [viewpoint]
-    return [direction(-0.9 + 2 * np.pi * n / count, ELEVATION) for n in range(count)]
+    # Something that lies flat shows its outline from above; anything else, from near its own level.
+    flat = np.ptp(sample[:, 2]) < 0.17 * np.ptp(sample[:, :2], axis=0).max()
+    elevations = (1.1, 0.6) if flat else (0.45, 0.25)
+    return [direction(-0.9 + 2 * np.pi * n / count, elevations[n % 2]) for n in range(count)]
 
 
 class ViewsEncoder(Encoder):
     def __init__(self, model: Model, checkpoint: Checkpoint, settings: Settings) -> None:
         super().__init__(model, checkpoint, settings)
         self._tower = ImageTower(checkpoint).to(self.device)
-        self._views = settings.views
-        self._size = self._tower.size_near(settings.view_size)
-        blobs = [Surface(cloud).picture(direction(0.7, ELEVATION), self._size) for cloud in probe_clouds(6)]
-        with torch.inference_mode():
-            expected = self._embed(blobs)
-            self.dtype = pick_dtype(settings.precision, self.device)
-            if self.dtype != torch.float32 and not (self._embed(blobs) * expected).sum(1).min() >= MIN_COSINE:
-                _log.warning("%s disagrees with float32 in %s, so float32 is used", model.name, self.dtype)
-                self.dtype = torch.float32
-        # What every grey rendering has in common says nothing of its class, yet favours some names.
-        self._style = OFFSET * expected.mean(0)
-        self.dimension = len(self._style)
+        self._views, self._style = settings.views, Style(self.fingerprint)
+        self.size = self._tower.size_near(settings.view_size)
+        probe = [Surface(probe_clouds(1)[0]).picture(direction(0.7, 0.4), self.size)]
+        expected = self.embed(probe)[0]
+        self.dimension, self.dtype = len(expected), pick_dtype(settings.precision, self.device)
+        if self.dtype != torch.float32 and not self.embed(probe)[0] @ expected >= MIN_COSINE:
+            _log.warning("%s disagrees with float32 in %s, so float32 is used", model.name, self.dtype)
+            self.dtype = torch.float32
 
     @property
     def recipe(self) -> str:
         classes = {} if self.class_embeddings is None else {"classes": self.class_embeddings}
-        return f"{super().recipe} {self._views} {self._size} {storage.digest(classes)}"
+        return f"{super().recipe} {self._views} {self.size} {storage.digest(classes)}"
 
-    def _embed(self, pictures: list[np.ndarray]) -> Tensor:
+    def adjusted(self, class_embeddings: np.ndarray) -> np.ndarray:
+        return self._style.classes(class_embeddings)
+
+    @torch.inference_mode()
+    def embed(self, pictures: list[np.ndarray]) -> Tensor:
+        """[S, S, 3] pictures -> [n, d], as the image model sees them."""
         batch = torch.from_numpy(np.stack(pictures)).to(self.device).permute(0, 3, 1, 2)
         half = self.dtype != torch.float32
         with torch.autocast(self.device.type, self.dtype if half else None, enabled=half):
@@ -128,23 +140,22 @@ class ViewsEncoder(Encoder):
             for cloud, viewpoint in zip(clouds, viewpoints, strict=True)
         ]
         pictures = [
-            surface.picture(side, self._size)
+            surface.picture(side, self.size)
             for surface, own in zip(surfaces, sides, strict=True)
             for side in own
         ]
-        views = self._embed(pictures).split([len(own) for own in sides])
+        views = self.embed(pictures).cpu().split([len(own) for own in sides])
         pooled = [
-            self._pool(v if surface.coloured else v - self._style)
+            self._pool(self._style.views(v.numpy(), surface.coloured))
             for v, surface in zip(views, surfaces, strict=True)
         ]
-        return torch.stack(pooled)[:, None]
+        return torch.from_numpy(np.stack(pooled))[:, None]
 
-    def _pool(self, views: Tensor) -> Tensor:
+    def _pool(self, views: np.ndarray) -> np.ndarray:
         """The mean of [V, d] views, weighted by how sure each is of its class."""
         if self.class_embeddings is None:
             return views.mean(0)
-        logits = views @ torch.from_numpy(self.class_embeddings).to(views).T / self.temperature
-        return logits.softmax(1).amax(1) @ views
+        return softmax(views @ self.class_embeddings.T / self.temperature).max(1) @ views
 
 
 build = ViewsEncoder

@@ -1,6 +1,9 @@
 """Labelled objects in one .npz file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -9,28 +12,31 @@ from uniadapter_ros.clouds.cloud import Cloud
 from uniadapter_ros.errors import UniAdapterError
 
 
-def read_archive(path: Path) -> tuple[list[Cloud], list[str], dict[str, np.ndarray]]:
-    """The clouds, their class names, and the file's other arrays.
-
-    `points` is [n, P, 3], or flat with [n + 1] `offsets`; `rgb`, if present, is laid out alike.
-    `labels` index `class_names`.
-    """
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with np.load(path, allow_pickle=False) as archive:
-            arrays = dict(archive)
-        points, colours = arrays.pop("points"), arrays.pop("rgb", None)
-        names = [str(name) for name in arrays["class_names"][arrays["labels"].ravel()]]
-        if "offsets" in arrays:
-            points = np.split(points, arrays["offsets"][1:-1])
-            colours = colours if colours is None else np.split(colours, arrays["offsets"][1:-1])
-        if len(points) != len(names) or any(x.ndim != 2 or x.shape[1] != 3 for x in points):
-            raise ValueError("points must hold one [P, 3] cloud for each label")
-    except KeyError as error:
-        raise UniAdapterError(f"{path} has no array {error}") from error
-    except (ValueError, IndexError, OSError, EOFError, TypeError, BadZipFile) as error:
+            yield archive
+    except (KeyError, ValueError, IndexError, OSError, EOFError, TypeError, BadZipFile) as error:
         raise UniAdapterError(f"cannot read {path}: {error}") from error
-    return (
-        [Cloud(xyz, None if colours is None else colours[n]) for n, xyz in enumerate(points)],
-        names,
-        arrays,
-    )
+
+
+def archive_clouds(path: Path) -> list[Cloud]:
+    """`points` is [n, P, 3], or flat with [n + 1] `offsets`; `rgb`, if present, is laid out alike."""
+    with _opened(path) as archive:
+        columns = [archive[name] for name in ("points", *(["rgb"] if "rgb" in archive else []))]
+        if columns[0].shape[-1] != 3 or columns[0].ndim != (2 if "offsets" in archive else 3):
+            raise ValueError("points must be [n, P, 3], or [total, 3] with offsets")
+        if "offsets" in archive:
+            columns = [np.split(column, archive["offsets"][1:-1]) for column in columns]
+        return [Cloud(*values) for values in zip(*columns, strict=True)]
+
+
+def read_archive(path: Path) -> tuple[list[Cloud], list[str], dict[str, np.ndarray]]:
+    """The clouds, their names (`labels` index `class_names`), and the file's other arrays."""
+    clouds = archive_clouds(path)
+    with _opened(path) as archive:
+        names = [str(name) for name in archive["class_names"][archive["labels"].ravel()]]
+        if len(names) != len(clouds):
+            raise ValueError(f"it has {len(clouds)} clouds but {len(names)} labels")
+        return clouds, names, {name: archive[name] for name in archive if name not in ("points", "rgb")}

@@ -10,10 +10,11 @@ from typing import Any
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from uniadapter_ros.clouds.frames import Bursts
-from uniadapter_ros.clouds.transforms import TRANSFORM_WAIT
-from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.clouds.frames import Bursts, Frame, Scene, find_objects, read_frame
+from uniadapter_ros.clouds.transforms import TRANSFORM_WAIT, TransformTree
+from uniadapter_ros.errors import CloudError, UniAdapterError
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.tables import read_text
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
 DETECTIONS = "vision_msgs/msg/Detection3DArray"
@@ -52,13 +53,30 @@ class Moment:
     transforms: list[Record]
     clouds: list[Record]
 
+    def read(
+        self, tree: TransformTree, points: int, settings: Settings, truth_field: str = ""
+    ) -> tuple[tuple[Frame, Scene] | None, list[CloudError]]:
+        """The frame and its objects, unless it is refused, and the errors that the node would log."""
+        for record in self.transforms:
+            tree.add(record.message.transforms, static=record.topic == "/tf_static")
+        frame, errors = read_frame(
+            [record.message for record in self.clouds], tree, settings, truth_field=truth_field
+        )
+        try:
+            return (frame, find_objects(frame, points, settings)) if frame else None, errors
+        except CloudError as error:
+            return None, [*errors, error]
+
 
 class Bag:
     """A bag given as its folder or as one of its files."""
 
     def __init__(self, path: Path) -> None:
-        if path.name == "metadata.yaml" or path.suffix == ".zstd":
-            path = path.parent  # only the metadata says how a file is compressed
+        metadata = path.parent / "metadata.yaml"
+        described = metadata.is_file() and path.name in read_text(metadata)
+        # Only the metadata says how a file or its messages are compressed.
+        if path == metadata or (described and "zstd" in read_text(metadata)):
+            path = path.parent
         self.path, self._paths = path, [path]
         if path.is_dir() and not (path / "metadata.yaml").exists():  # as after a recorder's crash
             self._paths = sorted(file for file in path.iterdir() if file.suffix in _SUFFIXES)

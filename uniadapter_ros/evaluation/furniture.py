@@ -76,3 +76,11 @@ _PARTS = {
     "laptop": [_block((0.33, 0.23, 0.015)), _block((0.33, 0.008, 0.21), 0, 0.115, 0.015, 0.06)],
 }
 MESHES = {name: np.concatenate(parts) for name, parts in _PARTS.items()}
+
+
+def surface_points(name: str, count: int, rng: np.random.Generator) -> np.ndarray:
+    """[count, 3] points spread evenly over a whole mesh."""
+    mesh = MESHES[name]
+    areas = np.linalg.norm(np.cross(mesh[:, 1] - mesh[:, 0], mesh[:, 2] - mesh[:, 0]), axis=1)
+    corners = mesh[rng.choice(len(mesh), count, p=areas / areas.sum())]
+    return np.einsum("nc,ncx->nx", rng.dirichlet([1, 1, 1], count), corners)

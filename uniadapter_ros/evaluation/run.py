@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 from tqdm import tqdm
 
-from uniadapter_ros.clouds.frames import lone_object, read_frame
+from uniadapter_ros.clouds.frames import lone_object
 from uniadapter_ros.clouds.transforms import TransformTree
 from uniadapter_ros.errors import CloudError
 from uniadapter_ros.evaluation.bags import Bag
@@ -106,20 +106,13 @@ def run_bag(
             if number == limit:
                 break
             progress.update(len(moment.clouds))
-            for record in moment.transforms:
-                tree.add(record.message.transforms, static=record.topic == "/tf_static")
             began = time.perf_counter()
-            frame, errors = read_frame(
-                [r.message for r in moment.clouds], tree, bench.settings, truth_field=truth_field
-            )
-            try:
-                scene = bench.find(frame) if frame else None
-            except CloudError as error:
-                scene, errors = None, [error]
-            for fault in errors:
-                outcome.note(f"cloud refused: {fault}")
-            if frame is None or scene is None:
+            found, errors = moment.read(tree, bench.encoder.model.points, bench.settings, truth_field)
+            for error in errors:
+                outcome.note(f"cloud refused: {error}")
+            if not found:
                 continue
+            frame, scene = found
             outcome.preparing.add(time.perf_counter() - began)
             outcome.frames += 1
             if scene.warning:

@@ -22,17 +22,19 @@ from uniadapter_ros.evaluation.figures import labelled_scene
 from uniadapter_ros.settings import Settings
 
 FRAMES = 16
+_NAMESPACE = "/uniadapter_demo"
 
 
 def _listen(processes: list[subprocess.Popen[bytes]]) -> tuple[Any, Any]:
     """A cloud and its detections, once the node has seen a few frames."""
     rclpy.init()
-    node, clouds, answers = Node("demo"), deque[Any](maxlen=20), list[Any]()
+    node, clouds, answers = Node("demo", namespace=_NAMESPACE), list[Any](), list[Any]()
     node.create_subscription(PointCloud2, "objects", clouds.append, 5)
     node.create_subscription(Detection3DArray, "uniadapter/detections", answers.append, 5)
     deadline = time.monotonic() + 600
     while time.monotonic() < deadline and all(process.poll() is None for process in processes):
         rclpy.spin_once(node, timeout_sec=0.2)
+        del clouds[:-20]
         if len(answers) >= FRAMES and (found := [c for c in clouds if c.header == answers[-1].header]):
             return found[0], answers[-1]
     raise SystemExit("the demo got no detections; the messages above say why")
@@ -53,7 +55,8 @@ def main() -> None:
             else {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
         )
         print("starting the node; the first start also compiles its loops, which takes a minute", flush=True)
-        commands = [["uniadapter_ros.ros", "--ros-args", *extra], ["uniadapter_ros.ros.demo_scene"]]
+        apart = ["--ros-args", "-r", f"__ns:={_NAMESPACE}", "-r", "/tf:=tf", "-r", "/diagnostics:=diagnostics"]
+        commands = [["uniadapter_ros.ros", *apart, *extra], ["uniadapter_ros.ros.demo_scene", *apart]]
         processes = [subprocess.Popen([sys.executable, "-m", *command]) for command in commands]
         try:
             cloud, answer = _listen(processes)

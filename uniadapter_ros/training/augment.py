@@ -28,7 +28,7 @@ def _scan(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.unique(np.concatenate([one_sided(xyz, camera) for camera in cameras]), axis=0)
 
 
-def _with_surroundings(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def with_surroundings(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Add what a careless segmenter leaves: floor, a bit of wall, or things that stand on top."""
     low, high, kind = xyz.min(0), xyz.max(0), rng.random()
     count = int(len(xyz) * rng.uniform(0.03, 0.25))
@@ -70,7 +70,7 @@ def augment(xyz: np.ndarray, rng: np.random.Generator, partial: bool = False) ->
     if rng.random() < 0.35 * harshness:
         xyz = _cropped(xyz, rng)
     if rng.random() < 0.3 * harshness:
-        xyz = _with_surroundings(xyz, rng)
+        xyz = with_surroundings(xyz, rng)
     if rng.random() < 0.08 * harshness:  # a LiDAR's scan lines
         rays = xyz + 4 * direction(rng.uniform(0, 2 * np.pi), rng.uniform(-0.4, 0))
         lines = rays[:, 2] / np.linalg.norm(rays, axis=1) / rng.uniform(0.01, 0.03)

@@ -57,7 +57,7 @@ def record(streams: list[Stream], kept: int, rng: np.random.Generator) -> Sample
     return Samples(*(torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True)))
 
 
-def _emphasis(samples: Samples, focus: float) -> Tensor:
+def _emphasis(samples: Samples) -> Tensor:
     """How often to draw each sample: most often from streams with much to lose and little to gain,
     where the encoder is already good and successive objects are of different classes."""
 
@@ -68,22 +68,20 @@ def _emphasis(samples: Samples, focus: float) -> Tensor:
 
     accuracy = stream_mean(samples.logits.argmax(1) == samples.labels)
     variety = stream_mean(samples.labels != samples.labels.roll(1))
-    return 1 + focus * (accuracy * variety) ** 4
+    return 1 + 20 * (accuracy * variety) ** 4
 
 
 def fit(
     samples: Samples,
     steps: int = 6000,
     without: tuple[str, ...] = (),
-    caution: float = 2.0,
-    focus: float = 8.0,
 ) -> storage.Arrays:
     """The gate's arrays. `without` switches kinds of evidence off, for ablation."""
     low, high = samples.statistics.quantile(torch.tensor([0.001, 0.999]), 0)
     mean, deviation = samples.statistics.mean(0), samples.statistics.std(0) + 1e-6
     inputs = (samples.statistics.clip(low, high) - mean) / deviation
     used = torch.tensor([name not in without for name in EVIDENCE] + [True])
-    chances = _emphasis(samples, focus)
+    chances = _emphasis(samples)
     torch.manual_seed(0)
     hidden, output = nn.Linear(inputs.shape[1], HIDDEN), nn.Linear(HIDDEN, len(used))
     nn.init.zeros_(output.weight), nn.init.zeros_(output.bias)
@@ -97,7 +95,7 @@ def fit(
         logits, labels = samples.logits[batch], samples.labels[batch]
         scores = logits + (weights[:, :-1, None] * samples.evidence[batch]).sum(1)
         # Breaking a label that was right costs more than mending one that was wrong.
-        stakes = torch.where(logits.argmax(1) == labels, caution, 1.0)
+        stakes = torch.where(logits.argmax(1) == labels, 3.0, 1.0)
         sharpness = weights[:, -1:].exp()
         margin = scores.gather(1, labels[:, None])[:, 0] - scores.scatter(1, labels[:, None], -1e3).amax(1)
         errors = torch.sigmoid(-2 * margin * sharpness[:, 0].detach())

@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 def class_embeddings(
     classes: Sequence[ClassSpec],
     known: Mapping[str, np.ndarray],
-    trained_on: Collection[str] | None,
+    trained_on: Collection[str],
     text: TextModel,
     templates: Sequence[str],
 ) -> np.ndarray:

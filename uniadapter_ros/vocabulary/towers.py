@@ -1,7 +1,8 @@
 """Text models. Each is loaded for one call and freed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,25 +25,38 @@ class TransformersText:
     source: str
     identity: str
 
-    def embed(self, prompts: Sequence[str]) -> np.ndarray:
-        """[len(prompts), d], not yet unit length."""
-        import torch
-
+    def load(self) -> tuple[Any, Callable[[Sequence[str]], Any]]:
+        """The model, and the function that turns prompts into its [n, length] tokens."""
         with hub.needs_extra("models"):
             import transformers
 
         config = hub.pretrained(transformers.AutoConfig, self.source, _ADVICE)
         tokenizer = hub.pretrained(transformers.AutoTokenizer, self.source, _ADVICE)
-        clip = config.model_type == "clip"
-        if clip:
-            config.text_config.projection_dim = config.projection_dim
-        loader = transformers.CLIPTextModelWithProjection if clip else transformers.SiglipTextModel
+        loader = transformers.SiglipTextModel
+        if config.model_type == "clip":
+            loader, config.text_config.projection_dim = (
+                transformers.CLIPTextModelWithProjection,
+                config.projection_dim,
+            )
         model = hub.pretrained(loader, self.source, _ADVICE, config=config.text_config).float()
         # SigLIP reads its last position, and was trained on full padding with no attention mask.
-        tokens = _tokenize(tokenizer, prompts, config.text_config.max_position_embeddings)
+        return model, partial(_tokenize, tokenizer, length=config.text_config.max_position_embeddings)
+
+    def embed(self, prompts: Sequence[str]) -> np.ndarray:
+        """[len(prompts), d], not yet unit length."""
+        import torch
+
+        model, tokenize = self.load()
         with torch.inference_mode():
-            outputs = (model(input_ids=batch) for batch in tokens.split(_BATCH))
-            return torch.cat([o.text_embeds if clip else o.pooler_output for o in outputs]).numpy()
+            return torch.cat(
+                [text_features(model, batch) for batch in tokenize(prompts).split(_BATCH)]
+            ).numpy()
+
+
+def text_features(model: Any, tokens: Any) -> Any:
+    """The [n, d] output of either kind of model."""
+    output = model(input_ids=tokens)
+    return output.text_embeds if "text_embeds" in output else output.pooler_output
 
 
 @dataclass(frozen=True)

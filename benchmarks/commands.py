@@ -1,0 +1,68 @@
+"""The command, each use beside the least that it could cost or a tenth of its input."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import Row, side_by_side
+from uniadapter_ros.clouds.segment import segment
+from uniadapter_ros.evaluation.furniture import MESHES, surface_points
+from uniadapter_ros.evaluation.recording import write_bag
+from uniadapter_ros.evaluation.scene import ROOM, camera_pose, capture, scene_records
+from uniadapter_ros.settings import Settings
+
+
+def _python(*arguments: object) -> float:
+    began = time.perf_counter()
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def _command(*arguments: object) -> float:
+    return _python("-m", "uniadapter_ros.cli", *arguments)
+
+
+def rows() -> Iterator[Row]:
+    yield Row(
+        "uniadapter --help",
+        *side_by_side(lambda: _command("--help"), lambda: _python("-c", "")),
+        "starting Python",
+    )  # type: ignore[arg-type, call-arg]
+    with tempfile.TemporaryDirectory() as name:
+        folder, rng, names = Path(name), np.random.default_rng(0), list(MESHES)
+        for n in range(10_000):
+            (folder / f"files/{n // 1000}").mkdir(parents=True, exist_ok=True)
+            np.save(
+                folder / f"files/{n // 1000}/{n}.npy",
+                surface_points(names[n % len(names)], 1024, rng) * rng.uniform(0.7, 1.3, 3),
+            )
+        one, floor = side_by_side(
+            lambda: _command("classify", folder / "files/0/0.npy"),
+            lambda: _python("-c", "import torch, numba"),
+            rounds=3,
+        )
+        yield Row("classify, 1 file", one, floor, "importing torch and numba")
+        yield Row(
+            "classify, 10,000 files",
+            _command("classify", folder / "files"),
+            10 * _command("classify", folder / "files/0"),
+            "10 x 1,000 files",
+        )
+        times = []
+        for frames in (30, 300):
+            write_bag(folder / f"bag{frames}", scene_records(range(frames)))
+            times.append(_command("evaluate", folder / f"bag{frames}", "-o", folder / f"out{frames}"))
+        yield Row("evaluate with its report, bag of 300 frames", times[1], 10 * times[0], "10 x a bag of 30")
+    cloud, up = capture(ROOM, camera_pose(0), rng), camera_pose(0).rotation[2]
+    for preset in ("tabletop", "room"):
+        settings = replace(Settings(), segment_preset=preset)
+        yield Row(
+            f"segmentation, {preset}, {len(cloud):,} points",
+            side_by_side(lambda s=settings: segment(cloud.xyz, up, s))[0],
+        )  # type: ignore[misc]

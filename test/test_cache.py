@@ -1,0 +1,211 @@
+import multiprocessing
+import os
+import pickle
+import random
+import resource
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import command, failure, shape
+
+from uniadapter_ros import storage
+from uniadapter_ros.adapters import cache_file
+from uniadapter_ros.errors import StorageError
+from uniadapter_ros.evaluation.furniture import MESHES
+from uniadapter_ros.memory import Memory
+from uniadapter_ros.ros.keeper import Keeper
+from uniadapter_ros.settings import ADAPTERS
+
+STREAM = [
+    shape(name, seed, 300) * (1 + seed * np.array([0.1, 0, -0.05])) for seed in range(6) for name in MESHES
+]
+
+
+def held(classifier):
+    return classifier.snapshot().summary()["prototypes"][classifier.settings.adapter]
+
+
+@pytest.fixture
+def saved(make, tmp_path):
+    classifier = make()
+    classifier.classify(STREAM[:8])
+    classifier.teach(shape("mug"), "my mug")
+    classifier.save(tmp_path / "a.cache")
+    return classifier, tmp_path / "a.cache"
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_after_save_and_load_scores_are_those_of_an_uninterrupted_run(make, tmp_path, adapter):
+    first = make(adapter=adapter, prototypes_per_class=2)
+    first.classify(STREAM[:44])
+    first.save(tmp_path / "a")
+    second = make(adapter=adapter, prototypes_per_class=2)
+    second.load(tmp_path / "a")
+    for a, b in zip(first.classify(STREAM[44:]), second.classify(STREAM[44:]), strict=True):
+        assert np.allclose(a.probabilities, b.probabilities, atol=1e-6)
+
+
+@pytest.mark.parametrize("adapter", ["robust", "uni-adapter"])
+def test_classes_are_matched_by_name_and_nothing_is_lost_on_the_way(make, tmp_path, adapter):
+    classifier = make(classes=["chair", "table", "flower_pot"], adapter=adapter)
+    classifier.classify(STREAM)
+    before = held(classifier)
+    classifier.update(classes=["Flower Pot", "sofa", "chair"], prototypes_per_class=1)
+    assert classifier.memory.adapter.fill[0] == before["chair"] + before["flower pot"]
+    classifier.update(adapter="tda")
+    classifier.save(tmp_path / "a")
+    other = make(classes=["table", "chair", "flower pot"], adapter=adapter)
+    other.load(tmp_path / "a")
+    assert held(other) == before and other.memory.adapter.fill[0] == sum(before.values())
+
+
+def test_objects_are_named_and_learned_while_the_vocabulary_changes(make, monkeypatch):
+    classifier, build, named = make(), Memory.__init__, []
+
+    def slowly(*arguments):
+        thread = threading.Thread(target=lambda: named.extend(classifier.classify(STREAM[:30])))
+        thread.start()
+        thread.join(30)
+        build(*arguments)
+
+    monkeypatch.setattr(Memory, "__init__", slowly)
+    classifier.update(classes="furniture")
+    assert len(named) == classifier.memory.adapter.state().rows["counts"].sum() == 30
+
+
+def foreign(path):
+    content = replace(cache_file.read(path), encoder="uni3d-s", fingerprint="0123")
+    path.unlink()
+    cache_file.write(path, content)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda p: p.write_bytes(p.read_bytes()[:-9]), "damaged"),
+        (lambda p: p.write_bytes(p.read_bytes()[:-9] + b"123456789"), "checksum"),
+        (lambda p: p.write_bytes(pickle.dumps({"a": 1})), "not a uniadapter cache"),
+        (lambda p: storage.write(p, "bundle", {}, {}), "bundle, not a cache"),
+        (lambda p: storage.write(p, "cache", {"version": 99}, {}), "version 99"),
+        (foreign, "belongs to the encoder uni3d-s"),
+    ],
+)
+def test_a_bad_file_is_refused_kept_and_harmless(saved, spoil, cause):
+    classifier, path = saved
+    spoil(path)
+    content, before = path.read_bytes(), classifier.snapshot().summary()
+    for action in (classifier.load, classifier.save):
+        with pytest.raises(StorageError, match=cause):
+            action(path)
+    assert path.read_bytes() == content and classifier.snapshot().summary() == before
+
+
+@settings(max_examples=300)
+@given(st.one_of(st.integers(0, 1500), st.integers(0, 10**6)), st.binary(min_size=1, max_size=4))
+def test_a_fuzzed_file_is_refused_or_unchanged(saved, place, junk):
+    classifier, path = saved
+    content = bytearray(path.read_bytes())
+    place %= len(content)
+    content[place : place + len(junk)] = junk
+    path.with_suffix(".fuzzed").write_bytes(content)
+    try:
+        read = cache_file.read(path.with_suffix(".fuzzed"))
+    except StorageError:
+        return
+    assert np.array_equal(
+        read.states["robust"].rows["vectors"], classifier.snapshot().states["robust"].rows["vectors"]
+    )
+
+
+def test_files_of_format_1_open():
+    cache = cache_file.read(Path(__file__).with_name("format-1.cache"))
+    assert cache.summary()["prototypes"] == {
+        adapter: {"chair": 1} for adapter in ("robust", "uni-adapter", "tda")
+    }
+    assert [(example.name, example.item.xyz.shape[1]) for example in cache.examples] == [("my mug", 3)]
+
+
+def save_forever(path, content, started):
+    with cache_file.claim(path):
+        started.send(None)
+        while True:
+            cache_file.write(path, content)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_200_kills_always_leave_a_whole_file(saved):
+    (classifier, path), rng, interrupted = saved, random.Random(0), 0
+    content, context = classifier.snapshot(), multiprocessing.get_context("fork")
+    for _ in range(200):
+        receiver, sender = context.Pipe(False)
+        process = context.Process(target=save_forever, args=(path, content, sender))
+        process.start()
+        assert receiver.poll(30)
+        time.sleep(rng.uniform(0, 0.01))
+        process.kill()
+        process.join()
+        interrupted += len(storage.abandoned_drafts(path))
+        assert cache_file.read(path).summary() == content.summary()
+        assert len(storage.abandoned_drafts(path)) <= 1
+    assert interrupted > 10
+
+
+def test_a_full_disk_is_reported_and_the_old_file_stands(saved):
+    classifier, path = saved
+    content, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(StorageError, match=r"cannot write .*: File too large"):
+            classifier.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == content and not storage.abandoned_drafts(path)
+
+
+def test_a_place_that_cannot_be_written_is_reported(make):
+    keeper = Keeper(make(cache_path=f"/proc/{os.getpid()}/a.cache"), "/node")
+    assert "cannot write" in keeper.problem
+    with pytest.raises(StorageError, match="cannot write"):
+        keeper.save()
+
+
+def test_resets_are_undone_in_turn_even_after_saves_and_a_restart(make):
+    classifier = make()
+    keeper = Keeper(classifier, "/node")
+    states = []
+    for clouds in (STREAM[:9], STREAM[9:11]):
+        classifier.classify(clouds)
+        states.append(held(classifier))
+        keeper.reset()
+        keeper.save()
+    keeper.close()
+    classifier = make()
+    keeper = Keeper(classifier, "/node")
+    for state in reversed(states):
+        keeper.undo_reset()
+        assert held(classifier) == state
+    with pytest.raises(StorageError, match="no reset to undo"):
+        keeper.undo_reset()
+
+
+def test_cache_command_shows_and_merges(saved, make, tmp_path, capsys):
+    (first, a), second, b, out = saved, make(classes="furniture"), tmp_path / "b", tmp_path / "out"
+    second.classify(STREAM)
+    second.teach(shape("vase"), "urn")
+    second.save(b)
+    assert command(capsys, "cache", a)["prototypes"]["robust"] == held(first)
+    merged = command(capsys, "cache", "merge", a, b, "-o", out, "--prototypes-per-class", 2)
+    assert max(merged["prototypes"]["robust"].values()) == 2
+    assert [example["name"] for example in merged["taught"]] == ["my mug", "urn"]
+    assert cache_file.read(out).states["robust"].rows["counts"].sum() == 8 + len(STREAM)
+    first.load(out)
+    assert first.classify([shape("vase", 1)])[0].label == "urn"
+    assert "exists" in failure(capsys, "cache", "merge", a, b, "-o", out)
+    foreign(b)
+    assert "different encoders" in failure(capsys, "cache", "merge", a, b, "-o", tmp_path / "other")

@@ -1,0 +1,131 @@
+"""Sampling, cleaning, boxes, transforms, gravity and segmentation."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+from support import shape
+
+from uniadapter_ros.clouds.boxes import upright_box
+from uniadapter_ros.clouds.cloud import Cloud
+from uniadapter_ros.clouds.decode import decode
+from uniadapter_ros.clouds.files import read_cloud
+from uniadapter_ros.clouds.frames import Frame, find_objects, lone_object
+from uniadapter_ros.clouds.sampling import farthest_points
+from uniadapter_ros.clouds.segment import segment
+from uniadapter_ros.clouds.transforms import Pose, TransformTree
+from uniadapter_ros.evaluation.bags import CLOUD, Bag
+from uniadapter_ros.evaluation.recording import transform_message
+from uniadapter_ros.evaluation.scene import ROOM, camera_pose, capture
+from uniadapter_ros.settings import Settings
+
+SECOND = 10**9
+
+
+@given(st.integers(0, 999), st.integers(5, 300))
+def test_farthest_points_match_the_definition(seed, count):
+    xyz = np.random.default_rng(seed).normal(size=(count, 3)).astype("f4")
+    chosen = [0]
+    for _ in range(4):
+        chosen.append(cKDTree(xyz[chosen]).query(xyz)[0].argmax())
+    assert farthest_points(xyz, 5, -1.0).tolist() == chosen
+
+
+@given(st.floats(0, 7))
+def test_boxes_are_tight_at_any_yaw(yaw):
+    xyz = shape("table", yaw=yaw, at=(3, -2, 1))
+    box = upright_box(xyz.astype("f4"))
+    assert np.allclose(box.size, [1.4, 0.8, 0.74], atol=0.03)
+    assert np.all(np.abs((xyz - box.centre) @ box.rotation) <= box.size / 2 + 1e-4)
+    assert np.allclose(box.rotation[:, 2], [0, 0, 1]) and np.linalg.det(box.rotation) > 0.999
+
+
+def test_strays_and_far_clumps_are_removed():
+    rng, chair = np.random.default_rng(0), shape("chair")
+    noisy = np.r_[chair, rng.uniform(-2, 2, (75, 3)), rng.normal(3, 0.02, (60, 3))]
+    sizes = [lone_object(Cloud(xyz), 1024, Settings()).box.size for xyz in (chair, noisy)]
+    assert np.allclose(*sizes, atol=0.1)
+    assert lone_object(Cloud(noisy), 1024, Settings(remove_strays=False)).box.size.min() > 3
+
+
+def link(tree, parent, child, seconds, x=0.0, yaw=0.0, static=False):
+    pose = Pose(Rotation.from_euler("z", yaw).as_matrix(), np.array([x, 0, 0]), parent)
+    tree.add(transform_message(pose, round(seconds * SECOND), child).transforms, static)
+
+
+def test_transforms_chain_and_interpolate():
+    tree = TransformTree()
+    link(tree, "base_link", "camera", 0, x=1, static=True)
+    link(tree, "odom", "base_link", 10)
+    link(tree, "odom", "base_link", 11, x=2, yaw=np.pi / 2)
+    link(tree, "map", "odom", 0, x=100, static=True)
+    link(tree, "map", "shelf", 0, x=90, static=True)
+    pose = tree.pose("/camera", 21 * SECOND // 2)
+    assert pose.frame == "odom" and np.allclose(pose.translation, [1 + 0.5**0.5, 0.5**0.5, 0])
+    assert np.allclose(tree.pose("camera", 10 * SECOND, "shelf").translation, [11, 0, 0])
+    assert np.allclose(tree.pose("camera", 0).translation, [2, 1, 0])
+    assert tree.pose("camera", 60 * SECOND).frame == "base_link"  # odometry has stopped
+    assert tree.pose("elsewhere", 10 * SECOND) is None
+    link(tree, "odom", "base_link", 2, x=7)  # a bag starts again
+    assert np.allclose(tree.pose("camera", 2 * SECOND).translation, [8, 0, 0])
+
+
+def test_a_loop_in_the_tree_ends():
+    tree = TransformTree()
+    link(tree, "a", "b", 1)
+    link(tree, "b", "a", 1)
+    assert tree.pose("a", SECOND) is None
+
+
+@pytest.fixture(scope="module")
+def room():
+    return capture(ROOM, camera_pose(0), np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("frame", ["camera_optical_frame", "camera", ""])
+def test_up_comes_from_the_support_plane(room, frame):
+    dense_floor = np.r_[np.arange(len(room)), np.flatnonzero(room.ids < 0).repeat(8)]
+    scene = find_objects(Frame([room.select(dense_floor)], frame_id=frame), 1024, Settings())
+    assert not scene.warning
+    assert scene.objects[0].box.rotation[:, 2] @ camera_pose(0).rotation[2] > 0.999
+
+
+def test_an_optical_frame_gets_its_convention_and_a_warning():
+    optical = shape("chair", at=(2, 0, 0))[:, [1, 2, 0]] * [-1, -1, 1]
+    scene = find_objects(Frame([Cloud(optical)], frame_id="cam_optical_frame"), 1024, Settings())
+    assert np.allclose(scene.objects[0].box.rotation[:, 2], [0, -1, 0])
+    assert "cam_optical_frame" in scene.warning and "/tf" in scene.warning
+
+
+def test_the_table_top_preset_finds_what_stands_on_the_table(room):
+    frame = Frame([replace(room, ids=None)], pose=camera_pose(0))
+    found = np.array([item.centre for item in find_objects(frame, 1024, Settings(segment=True)).objects])
+    assert len(found) == 4
+    assert cKDTree(found[:, :2]).query([(p.x, p.y) for p in ROOM if p.z])[0].max() < 0.15
+
+
+def test_segmenting_a_real_table_top(shared):
+    cloud = read_cloud(shared / "data/sensor_files/mosd_test47_labelled.pcd", Settings())
+    up = find_objects(Frame([cloud]), 1024, Settings()).objects[0].box.rotation[:, 2]
+    groups = [rows for _, rows in segment(cloud.xyz, up, Settings())]
+    again = [rows for _, rows in segment(cloud.xyz, up, Settings())]
+    assert all(np.array_equal(a, b) for a, b in zip(groups, again, strict=True))
+    assert np.mean(cloud.ids[np.concatenate(groups)] == 1) < 0.02
+    # Objects 30 and 70 touch, as do 40 and 50, and clustering cannot part them.
+    for together in ([20], [60], [30, 70], [40, 50]):
+        rows = np.flatnonzero(np.isin(cloud.ids, together))
+        assert max(len(np.intersect1d(g, rows)) / len(np.union1d(g, rows)) for g in groups) > 0.9
+
+
+def test_segmenting_a_real_lidar_scan(shared):
+    bag, settings = (
+        Bag(shared / "data/sensor_files/embag_luminar_ros1.bag"),
+        Settings(segment=True, segment_preset="outdoor"),
+    )
+    record = next(bag.records([bag.topic_of(CLOUD, None, "")]))
+    objects = find_objects(Frame([decode(record.message, settings)]), 1024, settings).objects
+    assert len(objects) >= 3 and all(0.5 < np.linalg.norm(item.box.size) < 26 for item in objects)

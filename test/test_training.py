@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+import torch
+from support import class_folders, command, failure, shape
+
+from uniadapter_ros import Classifier, load_encoder
+from uniadapter_ros.adapters.robust import gate_weights
+from uniadapter_ros.clouds.sampling import to_unit_sphere
+from uniadapter_ros.encoders.clipoint import confident_views, stacked
+from uniadapter_ros.encoders.depth_maps import depth_maps, view_axes
+from uniadapter_ros.numerics import unit
+from uniadapter_ros.training import builtin, clipoint, finetune, gate
+from uniadapter_ros.training.augment import augment
+from uniadapter_ros.training.corpus import Shape, near_copies
+from uniadapter_ros.training.progress import Progress
+from uniadapter_ros.training.streams import Stream
+
+NAMES = ["bottle", "table", "sofa"]
+
+
+def stop_after(monkeypatch, saves):
+    save, done = Progress.save, []
+
+    def saving(self, step):
+        save(self, step)
+        done.append(step)
+        if len(done) == saves:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Progress, "save", saving)
+    return done
+
+
+def test_augmented_clouds_stay_usable():
+    rng = np.random.default_rng(0)
+    for n in range(300):
+        xyz = augment(to_unit_sphere(shape(NAMES[n % 3], count=1024)), rng)
+        assert 30 <= len(xyz) <= 1024 and np.linalg.norm(xyz, axis=1).max() == pytest.approx(1)
+
+
+def test_near_copies_are_found_in_any_pose():
+    protected = [to_unit_sphere(shape(name, 0)) for name in ("chair", "sofa")]
+    candidates = [to_unit_sphere(shape("chair", 1)[:, [2, 0, 1]] * 3), to_unit_sphere(shape("stool"))]
+    assert near_copies(candidates, protected) == [True, False]
+
+
+def test_the_builtin_recipe_learns_and_resumes(tmp_path, monkeypatch):
+    shapes = [
+        Shape(to_unit_sphere(shape(name, n, 400)), name, "generated") for name in NAMES for n in range(40)
+    ]
+    rng = np.random.default_rng(0)
+    text = dict(zip(NAMES, unit(1 + 0.3 * rng.normal(size=(3, 32))).astype("f4"), strict=True))
+    arguments = shapes, np.zeros((120, 32), "f4"), text, tmp_path, tmp_path / "weights", 25
+    saves = stop_after(monkeypatch, 5)
+    with pytest.raises(KeyboardInterrupt):
+        builtin.train(*arguments)
+    builtin.train(*arguments)
+    assert saves == list(range(1, 26))
+    classifier = Classifier(load_encoder("builtin", tmp_path / "weights"), classes=NAMES, adapter="none")
+    assert [p.label for p in classifier.classify([shape(name, 99) for name in NAMES])] == NAMES
+
+
+def test_the_gate_learns_to_remove_a_bias():
+    rng = np.random.default_rng(0)
+    text, labels = np.eye(4, 16, dtype="f4"), rng.integers(4, size=600)
+    samples = 0.02 * text[labels] + 0.025 * text[0] + np.eye(16)[15] + 0.005 * rng.normal(size=(600, 16))
+    recorded = gate.record([Stream(unit(samples).astype("f4"), labels, text)], 600, rng)
+    fitted = gate.fit(recorded, 200)
+    weights = gate_weights(fitted, recorded.statistics.numpy())[:, :-1]
+    scores = recorded.logits.numpy() + np.einsum("ne,nek->nk", weights, recorded.evidence)
+    assert (
+        np.mean(recorded.logits.argmax(1).numpy() == labels[1:])
+        < 0.6
+        < 0.9
+        < np.mean(scores.argmax(1) == labels[1:])
+    )
+
+
+def test_depth_maps_are_upright_and_darker_where_nearer():
+    maps = depth_maps(stacked([to_unit_sphere(shape("table"))]), view_axes(10), 64)[:, 0]
+    assert maps.shape == (10, 64, 64) and maps[:, 0, 0].eq(1).all() and maps.min() < 0.05
+    assert (maps[0, :32] < 0.99).sum() > (maps[0, 32:] < 0.99).sum()  # the top is wider than the legs
+    assert maps[8, 32, 32] < maps[9, 32, 32] - 0.2  # the top is near from above, and far from below
+
+
+def test_view_selection_and_losses():
+    pytest.importorskip("ot")
+    assert confident_views(torch.tensor([[[9.0, 0], [1, 0], [0, 5], [0, 0]]])).flatten().tolist() == [
+        0.5,
+        0,
+        0.5,
+        0,
+    ]
+    corners = torch.eye(3)
+    assert clipoint.sinkhorn_divergence(corners, corners.flip(0)) == pytest.approx(0, abs=1e-3)
+    assert clipoint.sinkhorn_divergence(corners[[0, 0]], corners[[0, 1]]) == pytest.approx(
+        2**0.5 / 2, abs=0.01
+    )
+    batch = clipoint.Batch.of(corners[:2, None], 2 * torch.eye(64)[None], corners, 1.0)
+    losses, shares = (
+        clipoint.alignment_losses(batch, batch, corners, 1.0, clipoint.LOSSES),
+        corners[0].softmax(0),
+    )
+    doubt = float(-(shares * shares.log()).sum())
+    expected = {
+        "ortho": 48,
+        "conf": 2 * doubt,
+        "ot": 0,
+        "proto": (doubt / np.log(3) - 1) * np.log(float(shares[0])),
+    }
+    assert {name: float(loss) for name, loss in losses.items()} == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.fixture
+def arguments(tiny_models, tmp_path):
+    pytest.importorskip("peft")
+    source = class_folders(tmp_path / "source", NAMES, 4)
+
+    def made(kind, target, *more):
+        backbone = "--encoder", "clip-views", "--checkpoint", tiny_models[kind], "--views", 2
+        return "finetune", "--source", source, "--target", target, *backbone, "--pairs", 6, *more
+
+    return made
+
+
+@pytest.mark.parametrize(("kind", "variant"), [("clip", "B"), ("siglip", "V"), ("siglip", "T")])
+def test_finetuning_gives_a_bundle_that_the_pipeline_loads(arguments, tmp_path, capsys, kind, variant):
+    command(capsys, "export", class_folders(tmp_path / "robot", NAMES, 2, 50), tmp_path / "bag")
+    options = (
+        "--variant",
+        variant,
+        "--epochs",
+        1 if variant == "T" else 15,
+        "--losses",
+        "ortho,proto,ot",
+        "--learning-rate",
+        0.003,
+        "-o",
+        tmp_path / "out.bundle",
+    )
+    assert command(capsys, *arguments(kind, tmp_path / "bag", *options))["target"] == 6
+    classifier = Classifier(tmp_path / "out.bundle")
+    predictions = classifier.classify([shape(name, 99, yaw=1) for name in NAMES])
+    assert classifier.classes == sorted(NAMES) and classifier.memory.adapter.fill[0] == 3
+    assert variant == "T" or [p.label for p in predictions] == NAMES
+    assert b"lora" not in (tmp_path / "out.bundle").read_bytes()
+
+
+def test_finetuning_is_seeded_resumes_exactly_and_reads_no_target_label(
+    arguments, tmp_path, capsys, monkeypatch
+):
+    points = np.array([shape(name, 9) for name in NAMES])
+    np.savez(tmp_path / "a.npz", points=points, labels=np.array([{}, {}, {}]))  # reading these would fail
+    run = arguments(
+        "clip",
+        tmp_path / "a.npz",
+        "--epochs",
+        3,
+        "--text-every",
+        2,
+        "--variant",
+        "B",
+        "-o",
+        tmp_path / "out.bundle",
+    )
+    command(capsys, *run)
+    expected = load_encoder(tmp_path / "out.bundle")
+    monkeypatch.setattr(finetune, "_SAVE_EVERY", 0)
+    saves = stop_after(monkeypatch, 2)
+    with pytest.raises(AssertionError):
+        command(capsys, *run)
+    assert "other data or options" in failure(capsys, *run, "--seed", 1)
+    command(capsys, *run)
+    assert saves == [2, 4, 6] and load_encoder(tmp_path / "out.bundle").fingerprint == expected.fingerprint
+    assert "no shapes of: lamp" in failure(capsys, *run, "--classes", "sofa, lamp")

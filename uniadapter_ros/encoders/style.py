@@ -1,0 +1,50 @@
+"""Allowing for the look of our renderings.
+
+All of them resemble each other far more than any photograph, and a few names ("xbox", "cone",
+"keyboard") resemble them all. Scores are therefore made relative to the mean and spread that each
+class gets from renderings of unrelated shapes. This needs no labels, and holds for any vocabulary.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from uniadapter_ros import storage
+from uniadapter_ros.numerics import unit
+
+STYLE = Path(__file__).with_name("style.safetensors")
+CENTRING = {False: 0.9, True: 0.6}  # how much of the mean goes, without and with colour
+LOGIT_SPREAD = 2.0  # of every class's logit over unrelated shapes
+
+
+class Style:
+    """Changes nothing for an image model other than the one it was measured on."""
+
+    def __init__(self, fingerprint: str) -> None:
+        facts, self._arrays = storage.read(STYLE, "style") if STYLE.exists() else ({"fingerprint": ""}, {})
+        self._applies = facts["fingerprint"] == fingerprint
+
+    def views(self, embeddings: np.ndarray, coloured: bool) -> np.ndarray:
+        """[V, d] embeddings without what all renderings share. They have no part along the grey mean."""
+        if not self._applies:
+            return embeddings
+        axis = unit(self._arrays["grey"])
+        centred = embeddings - CENTRING[coloured] * self._arrays["coloured" if coloured else "grey"]
+        return unit(centred - np.outer(centred @ axis, axis))
+
+    def classes(self, embeddings: np.ndarray) -> np.ndarray:
+        """[K, d] unit class embeddings whose scores all spread alike."""
+        if not self._applies or len(embeddings) < 2:
+            return embeddings
+        axis, spread = unit(self._arrays["grey"]), self._arrays["spread"].astype(np.float32)
+        own = embeddings - embeddings.mean(0)
+        own -= np.outer(own @ axis, axis)
+        own *= (
+            LOGIT_SPREAD
+            / 100
+            * np.linalg.norm(spread)
+            / (np.linalg.norm(own @ spread.T, axis=1, keepdims=True) + 1e-6)
+        )
+        # The rest of the unit length goes along the axis that no view has a part in.
+        rest = np.sqrt((1 - (own * own).sum(1)).clip(0))
+        return unit(own + np.outer(rest, axis)).astype(np.float32)

@@ -1,0 +1,73 @@
+"""The objects that `finetune` learns from."""
+
+import logging
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from uniadapter_ros.clouds.files import cloud_files, read_cloud
+from uniadapter_ros.clouds.frames import Frame, find_objects, lone_object
+from uniadapter_ros.clouds.objects import Object
+from uniadapter_ros.clouds.transforms import TransformTree
+from uniadapter_ros.encoders.catalog import FINETUNED
+from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.evaluation.archives import archive_clouds
+from uniadapter_ros.evaluation.bags import CLOUD, Bag, is_bag
+from uniadapter_ros.evaluation.datasets import Dataset
+from uniadapter_ros.settings import Settings
+from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
+
+MAX_TARGETS = 5000
+
+_log = logging.getLogger(__name__)
+
+
+def source_shapes(
+    dataset: Dataset, classes: Sequence[ClassSpec], shots: int, settings: Settings, seed: int
+) -> tuple[list[np.ndarray], list[int]]:
+    """Up to `shots` random unit-sphere clouds of each class, and their class numbers."""
+    index = {word: n for n, spec in enumerate(classes) for word in spec.words}
+    clouds, labels = [], list[int]()
+    for n in np.random.default_rng(seed).permutation(len(dataset.labels)).tolist():
+        label = index.get(class_key(dataset.labels[n]))
+        if label is not None and labels.count(label) < shots:
+            item = lone_object(dataset.read(n), FINETUNED.points, settings)
+            if not item.problem:
+                clouds.append(item.xyz)
+                labels.append(label)
+    if missing := [spec.name for n, spec in enumerate(classes) if n not in labels]:
+        raise UniAdapterError(f"the source has no shapes of: {', '.join(missing)}")
+    return clouds, labels
+
+
+def target_shapes(path: Path, topic: str | None, settings: Settings, seed: int) -> list[np.ndarray]:
+    """An even sample of the objects in a bag, folder or .npz file. No label is read."""
+    rng, kept = random.Random(seed), list[np.ndarray]()
+    for seen, item in enumerate((item for item in _objects(path, topic, settings) if not item.problem), 1):
+        if len(kept) < MAX_TARGETS:
+            kept.append(item.xyz)
+        elif (slot := rng.randrange(seen)) < MAX_TARGETS:
+            kept[slot] = item.xyz
+    if not kept:
+        raise UniAdapterError(f"found no objects in the target {path}")
+    return sorted(kept, key=np.ndarray.tobytes)  # even the order of files could betray their classes
+
+
+def _objects(path: Path, topic: str | None, settings: Settings) -> Iterator[Object]:
+    if is_bag(path):
+        bag, tree, refused = Bag(path), TransformTree(), []
+        for moment in bag.moments(bag.topic_of(CLOUD, topic, "--topic"), settings):
+            found, errors = moment.read(tree, FINETUNED.points, settings)
+            refused += map(str, errors)
+            yield from found[1].objects if found else ()
+        if refused:
+            _log.warning("%d target clouds were refused, the first because: %s", len(refused), refused[0])
+    elif path.suffix.casefold() == ".npz":
+        yield from (
+            lone_object(cloud.measured(), FINETUNED.points, settings) for cloud in archive_clouds(path)
+        )
+    else:
+        for file in cloud_files(path):
+            yield from find_objects(Frame([read_cloud(file, settings)]), FINETUNED.points, settings).objects

@@ -1,0 +1,237 @@
+"""`uniadapter finetune`: CLIPoint3D, from labelled shapes and a sensor's unlabelled objects to a bundle."""
+
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import tqdm
+
+from uniadapter_ros import encoders, hub, storage
+from uniadapter_ros.encoders import bundle
+from uniadapter_ros.encoders.base import Checkpoint
+from uniadapter_ros.encoders.catalog import FINETUNED
+from uniadapter_ros.encoders.clipoint import PromptedViews, stacked
+from uniadapter_ros.encoders.devices import pick_device
+from uniadapter_ros.encoders.views import ImageTower
+from uniadapter_ros.errors import ModelError, SettingError
+from uniadapter_ros.evaluation.datasets import open_datasets
+from uniadapter_ros.evaluation.evaluate import choose
+from uniadapter_ros.settings import Settings
+from uniadapter_ros.training.clipoint import (
+    LOSSES,
+    Batch,
+    PromptedText,
+    alignment_losses,
+    confidence,
+    with_lora,
+)
+from uniadapter_ros.training.domains import source_shapes, target_shapes
+from uniadapter_ros.training.progress import Progress
+from uniadapter_ros.vocabulary.classes import ClassSpec, parse_classes
+from uniadapter_ros.vocabulary.towers import TransformersText
+
+_DESCRIPTIONS = Path(__file__).with_name("descriptions.csv")
+_SAVE_EVERY = 60.0  # seconds
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command's options; docs/finetuning.md describes them."""
+
+    output: Path = Path("finetuned.bundle")
+    topic: str | None = None
+    descriptions: Path = _DESCRIPTIONS
+    variant: str = "V"
+    losses: Sequence[str] = ("all",)
+    shots: int = 64
+    epochs: int = 50
+    pairs: int = 18
+    optimizer: str = "adamw"
+    learning_rate: float | None = None
+    text_every: int = 1
+    seed: int = 0
+
+
+class Student(nn.Module):
+    """Both towers with their prompts. Its state is only what training changes."""
+
+    prototypes: Tensor  # [2, K, d]: last epoch's, and the sums of this one
+
+    def __init__(
+        self, checkpoint: Checkpoint, classes: Sequence[ClassSpec], variant: str, settings: Settings
+    ) -> None:
+        super().__init__()
+        tower = ImageTower(checkpoint)
+        self.image = PromptedViews(tower, settings.views, tower.size_near(settings.view_size))
+        with hub.needs_extra("finetune"):
+            self.text = PromptedText(
+                TransformersText(*checkpoint.facts["text_model"]), classes, variant in "TB"
+            )
+            if variant in "VB":
+                self.image.tower = with_lora(tower)
+        self.scale: float = checkpoint.facts["logit_scale"]
+        self.register_buffer("prototypes", torch.zeros(2, *self.text.knowledge.shape[1:]))
+
+    def see(self, clouds: list[np.ndarray], class_embeddings: Tensor, rng: np.random.Generator) -> Batch:
+        turns = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi, (len(clouds), 1))).as_matrix()
+        varied = [
+            xyz @ turn + rng.normal(0, 0.01, xyz.shape).clip(-0.05, 0.05)
+            for xyz, turn in zip(clouds, turns, strict=True)
+        ]
+        views, transforms = self.image(stacked(varied).to(self.prototypes.device))
+        return Batch.of(views, transforms, class_embeddings, self.scale)
+
+
+class _Learned:
+    """The part of a student that a checkpoint must hold."""
+
+    def __init__(self, student: Student) -> None:
+        self._student = student
+
+    def state_dict(self) -> dict[str, Tensor]:
+        trained = {name: p.data for name, p in self._student.named_parameters() if p.requires_grad}
+        return {**trained, "prototypes": self._student.prototypes}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self._student.load_state_dict(state, strict=False)
+
+
+def train(
+    student: Student,
+    source: list[np.ndarray],
+    labels: list[int],
+    target: list[np.ndarray],
+    options: Options,
+    checkpoint: Path,
+    recipe: str,
+) -> None:
+    """Train, continuing from `checkpoint` if it is there."""
+    losses = [name for name in choose("loss", options.losses, [*LOSSES, "none"]) if name != "none"]
+    per_epoch = math.ceil(len(source) / options.pairs)
+    steps, trained = options.epochs * per_epoch, [p for p in student.parameters() if p.requires_grad]
+    optimizer: torch.optim.Optimizer = torch.optim.AdamW(trained, options.learning_rate or 5e-4)
+    if options.optimizer == "sgd":
+        optimizer = torch.optim.SGD(trained, options.learning_rate or 2e-3, 0.9, weight_decay=5e-4)
+    warm_up = max(1, min(per_epoch, steps // 10))
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda n: min(1, (n + 1) / warm_up) * (1 + math.cos(math.pi * n / steps)) / 2
+    )
+    progress, saved_at = (
+        Progress(checkpoint, recipe, _Learned(student), optimizer, schedule),
+        time.monotonic(),
+    )
+    start, history = progress.resume(), defaultdict(list)
+    student.train()
+    for step in tqdm(range(start, steps), "finetune", steps, initial=start, leave=False, disable=None):
+        epoch, place = divmod(step, per_epoch)
+        torch.manual_seed(options.seed * steps + step)
+        rng = np.random.default_rng([options.seed, 1, step])
+        if step % options.text_every == 0:
+            # The text tower runs once for several steps, whose gradients gather on its output.
+            text = student.text(student.image.query.clone())
+            class_embeddings = text.detach().requires_grad_()
+        order = np.random.default_rng([options.seed, 0, epoch]).permutation(len(source))
+        chosen = order[place * options.pairs :][: options.pairs]
+        truth = torch.tensor([labels[n] for n in chosen], device=text.device)
+        seen = student.see([source[n] for n in chosen], class_embeddings, rng)
+        terms = {"ce": functional.cross_entropy(seen.logits, truth)}
+        if losses:
+            unlabelled = student.see(
+                [target[n] for n in rng.integers(len(target), size=options.pairs)], class_embeddings, rng
+            )
+            terms |= alignment_losses(seen, unlabelled, student.prototypes[0], student.scale, losses)
+        # Eq. 13. Alignment fades in, since sharpening guesses that are still wrong would fix them.
+        total = sum(loss * (1 if name == "ce" else min(1, 2 * step / steps)) for name, loss in terms.items())
+        if not torch.as_tensor(total).isfinite():
+            raise ModelError("the loss is no longer finite: lower --learning-rate")
+        optimizer.zero_grad()
+        torch.autograd.backward(total)
+        if text_done := (step + 1) % options.text_every == 0 or step + 1 == steps:
+            text.backward(class_embeddings.grad)
+        nn.utils.clip_grad_norm_(trained, 5.0)
+        optimizer.step()
+        schedule.step()
+        student.prototypes[1].index_add_(
+            0, truth, confidence(seen.logits.softmax(1))[:, None] * seen.features.detach()
+        )  # Eq. 7
+        for name, loss in terms.items():
+            history[name].append(loss.item())
+        if place + 1 == per_epoch:
+            student.prototypes[0], student.prototypes[1] = student.prototypes[1], 0
+            _log.info(
+                "epoch %d: %s",
+                epoch + 1,
+                ", ".join(f"{name} {np.mean(x):.3f}" for name, x in history.items()),
+            )
+            history.clear()
+        if text_done and time.monotonic() - saved_at >= _SAVE_EVERY:
+            progress.save(step + 1)
+            saved_at = time.monotonic()
+
+
+def _described(classes: Sequence[ClassSpec], file: Path) -> list[ClassSpec]:
+    known = {word: spec.description for spec in parse_classes([str(file.resolve())]) for word in spec.words}
+    classes = [replace(spec, description=spec.description or known.get(spec.key, "")) for spec in classes]
+    if bare := [spec.name for spec in classes if not spec.description]:
+        _log.warning("no description, so only the name is used, for: %s", ", ".join(bare))
+    return classes
+
+
+def finetune(source: Path, target: Path, given: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    """Train and write the bundle. Returns its path and what it was trained on."""
+    bundle.check_target(options.output)
+    given = {"encoder": "siglip-views", "views": 10, **given}
+    if given["encoder"] not in ("siglip-views", "clip-views"):
+        raise SettingError("finetune needs the encoder siglip-views or clip-views")
+    settings = Settings().updated(given)
+    dataset = open_datasets(source, settings)[0]
+    classes = _described(
+        parse_classes(settings.classes if "classes" in given else dataset.vocabulary), options.descriptions
+    )
+    if len(classes) < 2:
+        raise SettingError("finetune needs at least two classes")
+    shapes, labels = source_shapes(dataset, classes, options.shots, Settings(), options.seed)
+    unlabelled = target_shapes(target, options.topic, settings, options.seed)
+    checkpoint = encoders.resolve(given)[1]
+    torch.manual_seed(options.seed)
+    student = Student(checkpoint, classes, options.variant, settings).to(pick_device(settings.device))
+    data = {
+        "source": np.concatenate(shapes),
+        "labels": np.array(labels),
+        "target": np.concatenate(unlabelled),
+    }
+    recipe = storage.digest(
+        data, f"{asdict(options)} {classes} {checkpoint.origin} {settings.views} {settings.view_size}"
+    )
+    progress = options.output.with_name(f"{options.output.name}.progress")
+    train(student, shapes, labels, unlabelled, options, progress, recipe)
+
+    with torch.no_grad():
+        vectors = student.eval().text(student.image.query).cpu().numpy()
+    if options.variant in "VB":
+        student.image.tower = student.image.tower.merge_and_unload()  # type: ignore[operator]
+    names = [spec.name for spec in classes]
+    facts = {
+        "classes": names,
+        "temperature": 1 / student.scale,
+        "views": settings.views,
+        "size": student.image.size,
+    }
+    result = Checkpoint(
+        "", student.image.cpu().state_dict(), checkpoint.facts | facts, dict(zip(names, vectors, strict=True))
+    )
+    bundle.write(options.output, FINETUNED.name, result, {"classes": names})
+    progress.unlink(missing_ok=True)
+    return {"bundle": str(options.output), "classes": names, "source": len(shapes), "target": len(unlabelled)}

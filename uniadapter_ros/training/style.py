@@ -1,0 +1,62 @@
+"""Measures how SigLIP sees our renderings: python -m uniadapter_ros.training.style DATA
+
+The result is the mean and spread of embeddings of training shapes. No name is tied to any of them.
+"""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from uniadapter_ros import load_encoder, storage
+from uniadapter_ros.clouds.frames import lone_object
+from uniadapter_ros.encoders.render import Surface
+from uniadapter_ros.encoders.style import STYLE
+from uniadapter_ros.encoders.views import ViewsEncoder, cameras
+from uniadapter_ros.evaluation.archives import read_archive
+from uniadapter_ros.settings import Settings
+
+RANK = 96
+_GREY = {"modelnet40_train_0": 6, "modelnet40_train_1": 6, "infomr_shapes": 1}  # shapes of each class
+_COLOURED = {"ycb": 2, "restaurant_sim": 3}
+
+
+def _embeddings(encoder: ViewsEncoder, data: Path, sets: dict[str, int]) -> np.ndarray:
+    rng, chosen = np.random.default_rng(1), []
+    for name, count in sets.items():
+        clouds, labels, _ = read_archive(data / f"{name}.npz")
+        by_class = defaultdict(list)
+        for n in rng.permutation(len(labels)):
+            by_class[labels[n]].append(clouds[n])
+        chosen += [cloud for group in by_class.values() for cloud in group[:count]]
+    rows = []
+    for cloud in tqdm(chosen, disable=None):
+        points = lone_object(cloud, encoder.model.points, Settings()).encoder_input(8192, "z", 0.4)[0]
+        rows.append(
+            encoder.embed([Surface(points).picture(rng.choice(cameras(points, None, 4)), encoder.size)])[0]
+            .cpu()
+            .numpy()
+        )
+    return np.array(rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    data, encoder = parser.parse_args().data, load_encoder("siglip-views", precision="float32")
+    assert isinstance(encoder, ViewsEncoder)
+    grey, coloured = _embeddings(encoder, data, _GREY), _embeddings(encoder, data, _COLOURED)
+    centred = np.concatenate([grey - grey.mean(0), coloured - coloured.mean(0)])
+    _, strengths, directions = np.linalg.svd(centred / np.sqrt(len(centred)), full_matrices=False)
+    arrays = {
+        "grey": grey.mean(0),
+        "coloured": coloured.mean(0),
+        "spread": (strengths[:, None] * directions)[:RANK].astype(np.float16),
+    }
+    storage.write(STYLE, "style", {"fingerprint": encoder.fingerprint}, arrays)
+
+
+if __name__ == "__main__":
+    main()
