@@ -74,9 +74,7 @@ def main() -> int:
         for n in range(4000):
             send(frames[n % len(frames)])
             wait_for(node, lambda n=n: time.monotonic() > began + n * period)
-        report(
-            f"then {4000 / (time.monotonic() - began):.0f} frames a second against {0.1 / period:.0f}"
-        )
+        report(f"then {4000 / (time.monotonic() - began):.0f} frames a second against {0.1 / period:.0f}")
         fates = ("answered", "dropped", "refused", "failed")
         wait_for(
             node,

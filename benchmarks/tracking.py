@@ -41,9 +41,7 @@ def measure(frames: int) -> dict[str, tuple[int, int, int, float]]:
                 history[mode][index[prediction.item.id]].append((prediction.label, prediction.id))
 
     def changes(mode: str, column: int) -> int:
-        return sum(
-            a[column] != b[column] for seen in history[mode] for a, b in pairwise(seen)
-        )
+        return sum(a[column] != b[column] for seen in history[mode] for a, b in pairwise(seen))
 
     def accuracy(mode: str) -> float:
         right = [

@@ -132,7 +132,7 @@ def test_files_of_format_1_open():
 
 
 def save_forever(path, content, started):
-    with cache_file.claim(path):
+    with cache_file.Claim(path):
         started.send(None)
         while True:
             cache_file.write(path, content)

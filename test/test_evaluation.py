@@ -72,7 +72,7 @@ def test_orders():
 
 
 def test_metrics_recover_a_known_temperature(make):
-    rng, item = np.random.default_rng(0), make().classify([CHAIR])[0].item
+    rng, item = np.random.default_rng(0), make().classify([CHAIR.xyz])[0].item
     logits = 2 * rng.normal(size=(4000, 3))
     truth = (logits + rng.gumbel(size=logits.shape)).argmax(1)
     detail, score = Detail(NAMES), Score()

@@ -38,12 +38,14 @@ def test_text_as_people_save_it(separator, newline, header, title, decimal_comma
         ("a.pcd", b"VERSION .7\nPOINTS 900000000\n", "max_points"),
         (
             "a.pcd",
-            b"VERSION .7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\n" b"WIDTH 9\nHEIGHT 1\nPOINTS 9\nDATA ascii\n1 2 3\n",
+            b"VERSION .7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\n"
+            b"WIDTH 9\nHEIGHT 1\nPOINTS 9\nDATA ascii\n1 2 3\n",
             "cut short",
         ),
         (
             "a.ply",
-            b"ply\nformat ascii 1.0\nelement vertex 9\nproperty float x\nproperty float y\n" b"property float z\nend_header\n1 2 3\n",
+            b"ply\nformat ascii 1.0\nelement vertex 9\nproperty float x\nproperty float y\n"
+            b"property float z\nend_header\n1 2 3\n",
             "cut short",
         ),
         ("a.obj", b"nothing", "damaged"),
@@ -55,6 +57,11 @@ def test_bad_files_name_the_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(CloudError, match=cause):
         read_cloud(tmp_path / name, Settings())
+
+
+def test_row_numbers_and_remarks_beside_the_points():
+    columns = read_columns(",Z,note,y,x,label\n0,3,checked,2,1,7\n1,6,,5,4,8", Settings())
+    assert [columns[name].tolist() for name in ("x", "y", "z", "label")] == [[1, 4], [2, 5], [3, 6], [7, 8]]
 
 
 def test_pickles_are_not_loaded(tmp_path):

@@ -151,7 +151,7 @@ def test_ros2_launch(installed, tmp_path):
     from probe import Graph, labels
 
     (tmp_path / "p.yaml").write_text(
-        "/**:\n  ros__parameters:\n    top_k: 2\n    adapter: tda\n    classes: [bed]\n"
+        "/robot/uniadapter:\n  ros__parameters:\n    top_k: 2\n    adapter: tda\n    classes: [bed]\n"
     )
     arguments = [
         "namespace:=robot",
@@ -172,7 +172,8 @@ def test_ros2_launch(installed, tmp_path):
         ]
         launch = graph.spawn(*command_, cwd=tmp_path, start_new_session=True)
         try:
-            answer = graph.until(lambda: graph.heard["detections"], 300)[0]
+            graph.until(lambda: graph.heard["detections"] or "ERROR" in graph.log(), 300)
+            answer = graph.heard["detections"][0]
             assert (
                 labels(answer)[:4] == ["no", "chair", "chair", "007"]
                 and len(answer.detections[0].results) == 2

@@ -73,12 +73,14 @@ EXPECTED = [ClassSpec("sofa", ("couch", "settee"), "long, soft"), ClassSpec("tas
         ("a.csv", 'name,synonyms,description\nsofa,couch; settee,"long, soft"\ntasse à café,,\nno\n'),
         (
             "a.CSV",
-            "My classes;;\n;;\nDescription;Class Name;SYNONYMS\n" "long, soft;sofa;couch, settee\n;tasse à café;\n;;\n;no;\n",
+            "My classes;;\n;;\nDescription;Class Name;SYNONYMS\n"
+            "long, soft;sofa;couch, settee\n;tasse à café;\n;;\n;no;\n",
         ),
         ("a.yaml", "sofa: {synonyms: [couch, settee], description: 'long, soft'}\ntasse à café:\nno:\n"),
         (
             "a.json",
-            '[{"name": "sofa", "synonyms": ["couch", "settee"], "description": "long, soft"},' ' "tasse \\u00e0 caf\\u00e9", "no"]',
+            '[{"name": "sofa", "synonyms": ["couch", "settee"], "description": "long, soft"},'
+            ' "tasse \\u00e0 caf\\u00e9", "no"]',
         ),
     ],
 )

@@ -38,6 +38,14 @@ def test_teaching_one_class_leaves_the_others_alone(make):
     assert [p.label for p in classifier.classify(others)] == [p.label for p in make().classify(others)]
 
 
+def test_a_mistaken_lesson_is_corrected_by_the_next(make):
+    classifier = make()
+    classifier.teach(shape("vase"), "jgu")
+    classifier.teach(shape("vase"), "jug")
+    (prediction,) = classifier.classify([shape("vase", 1)])
+    assert prediction.label == "jug" and prediction.confidence > 0.9
+
+
 def test_what_cannot_be_taught(make):
     for points, name, cause in (
         (np.eye(3), "a", "too few"),

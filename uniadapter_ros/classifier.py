@@ -18,13 +18,13 @@ from uniadapter_ros.clouds.frames import Frame, Scene, find_objects, lone_object
 from uniadapter_ros.clouds.objects import Object
 from uniadapter_ros.clouds.planes import open3d
 from uniadapter_ros.clouds.tracks import Tracker
+from uniadapter_ros.clouds.transforms import Pose
 from uniadapter_ros.counters import Counters
 from uniadapter_ros.encoders.base import Encoder, Viewpoints, probe_clouds
-from uniadapter_ros.errors import CloudError, ModelError, SettingError
+from uniadapter_ros.errors import ModelError, SettingError
 from uniadapter_ros.memory import Memory, Vocabulary, vocabulary_for
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.settings import RULES, Settings
-from uniadapter_ros.vocabulary.classes import ClassSpec
 
 _LEARNING = ("classes", "templates", "adapter", "prototypes_per_class", "smoothing")
 _CHUNK = 256  # objects prepared at a time
@@ -138,16 +138,13 @@ class Classifier:
         scratch.memory = Memory(self.encoder, self.memory.vocabulary, self._empty(), self.settings)
         scratch.settings, scratch.counters, scratch._tracker = Settings(), Counters(), Tracker()
         for xyz in solids:
-            scratch.observe(Frame([Cloud(xyz)]))
+            scratch.observe(Frame([Cloud(xyz, None, np.zeros(len(xyz)), "label")], pose=Pose()))
         if self.settings.segment:
             open3d()
 
     def teach(self, points: Any, name: str) -> str:
         """Give an object its right name, new or existing. Returns the example's id."""
-        name, item = ClassSpec(" ".join(name.split())).name, self._prepared(points)
-        if item.problem:
-            raise CloudError(f"cannot teach '{name}': {item.problem}")
-        example = Example(name, item)
+        example = Example.of(self._prepared(points), name)
         self.adopt(replace(self._empty(), examples=[example]))
         return example.id
 
@@ -191,7 +188,7 @@ class Classifier:
 
     def save(self, path: str | Path) -> None:
         """Write the cache atomically. A file that is not this encoder's cache is left alone."""
-        with cache_file.claim(Path(path).expanduser()):
+        with cache_file.Claim(Path(path).expanduser()):
             cache_file.write(Path(path).expanduser(), self.snapshot())
 
     def load(self, path: str | Path) -> None:
@@ -242,8 +239,7 @@ class Classifier:
     def _prepared(self, points: Any) -> Object:
         if isinstance(points, Object):
             return points
-        cloud = points if isinstance(points, Cloud) else Cloud.from_array(points)
-        return lone_object(cloud, self.encoder.model.points, self.settings)
+        return lone_object(Cloud.from_array(points), self.encoder.model.points, self.settings)
 
     def _step(self, item: Object) -> np.ndarray:
         probabilities, changed = self.memory.step(item)

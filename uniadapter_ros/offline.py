@@ -7,9 +7,10 @@ from typing import Any
 
 from uniadapter_ros import encoders
 from uniadapter_ros.adapters import cache_file
+from uniadapter_ros.adapters.taught import Example
 from uniadapter_ros.classifier import Classifier
 from uniadapter_ros.clouds.files import cloud_files, read_cloud
-from uniadapter_ros.clouds.frames import Frame
+from uniadapter_ros.clouds.frames import Frame, lone_object
 from uniadapter_ros.clouds.objects import Object
 from uniadapter_ros.encoders import bundle
 from uniadapter_ros.errors import CloudError, UniAdapterError
@@ -66,21 +67,26 @@ def teach(
     path = path or cache_file.path_for(node, classifier.settings.cache_path, classifier.memory.stored)
     if not (folder or from_cache or forget):
         return path, cache_file.read(path).summary()["taught"]
-    with cache_file.claim(path):
+    with cache_file.Claim(path):
         if path.exists():
             classifier.load(path)
         if forget:
             classifier.forget(forget)
         if from_cache:
             classifier.adopt(cache_file.read(from_cache))
-        for file, label in _labelled_files(folder, name) if folder else ():
-            cloud = read_cloud(file, replace(classifier.settings, id_field="none"))
-            try:
-                classifier.teach(cloud, label)
-            except UniAdapterError as error:
-                raise UniAdapterError(f"{file}: {error}") from error
+        if folder:
+            examples = [_example(classifier, file, label) for file, label in _labelled_files(folder, name)]
+            classifier.adopt(replace(classifier.memory.stored, examples=examples))
         cache_file.write(path, classifier.snapshot())
     return path, classifier.taught()
+
+
+def _example(classifier: Classifier, file: Path, name: str) -> Example:
+    cloud = read_cloud(file, replace(classifier.settings, id_field="none"))
+    try:
+        return Example.of(lone_object(cloud, classifier.encoder.model.points, classifier.settings), name)
+    except UniAdapterError as error:
+        raise UniAdapterError(f"{file}: {error}") from error
 
 
 def _labelled_files(folder: Path, name: str | None) -> list[tuple[Path, str]]:

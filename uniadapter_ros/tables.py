@@ -29,7 +29,7 @@ def split_rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
         rows = [(reader.line_num, [_unguard(cell.strip()) for cell in row]) for row in reader]
     except csv.Error as error:
         raise UniAdapterError(f"line {reader.line_num} is not a table row: {error}") from error
-    return [(n, row) for n, row in rows if any(row) and not re.match(r"#(\s|$)", row[0])]
+    return [(n, row) for n, row in rows if any(row) and not re.match(r"#(\s|$)|```", row[0])]
 
 
 def find_table(

@@ -4,9 +4,10 @@ import fcntl
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -186,21 +187,37 @@ def write(path: Path, cache: Cache) -> None:
     storage.write(path, KIND, header, arrays)
 
 
-def claim(path: Path) -> IO[bytes]:
-    """The sole right to write `path`, until the result is closed or the process ends."""
-    path = path.resolve()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = path.with_name(f".{path.name}.lock").open("ab")
-    except OSError as error:
-        raise StorageError(f"cannot write {path}: {error.strerror}") from error
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        lock.close()
-        raise CacheInUseError(
-            f"{path} is in use by another node or program: give each its own path"
-        ) from error
-    for draft in storage.abandoned_drafts(path):
-        shutil.rmtree(draft, ignore_errors=True)
-    return lock
+class Claim:
+    """The sole right to write a file, until it is closed or the process ends."""
+
+    def __init__(self, path: Path) -> None:
+        path = path.resolve()
+        self._path = path.with_name(f".{path.name}.lock")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._lock = self._path.open("ab")
+        except OSError as error:
+            raise StorageError(f"cannot write {path}: {error.strerror}") from error
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not os.path.samestat(os.fstat(self._lock.fileno()), self._path.stat()):
+                raise BlockingIOError  # its holder has just removed it, and another has made a new one
+        except OSError as error:
+            self._lock.close()
+            raise CacheInUseError(
+                f"{path} is in use by another node or program: give each its own path"
+            ) from error
+        for draft in storage.abandoned_drafts(path):
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def close(self) -> None:
+        if not self._lock.closed:
+            with suppress(OSError):
+                self._path.unlink()
+            self._lock.close()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -3,12 +3,14 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from uniadapter_ros.clouds.objects import Object
-from uniadapter_ros.numerics import softmax, unit
-from uniadapter_ros.vocabulary.classes import class_key
+from uniadapter_ros.errors import CloudError
+from uniadapter_ros.numerics import dots, softmax, unit
+from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
 
 MAX_EXAMPLES = 5000
 _QUANTILES = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
@@ -16,6 +18,7 @@ _QUANTILES = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
 # an object's other views lie within REACH of the nearest of five examples.
 LOOK, SHAPE, SIZE = 1.0, 0.8, 4.0
 REACH, SOFTNESS = 1.0, 0.06
+_SAME_OBJECT = 0.2
 
 
 @dataclass(eq=False)
@@ -25,6 +28,16 @@ class Example:
     name: str
     item: Object
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:10])
+
+    @classmethod
+    def of(cls, item: Object, name: str) -> "Example":
+        if item.problem:
+            raise CloudError(f"cannot teach '{name}': {item.problem}")
+        return cls(ClassSpec(" ".join(name.split())).name, item)
+
+    @cached_property
+    def measurements(self) -> np.ndarray:
+        return measurements(self.item)
 
 
 def measurements(item: Object) -> np.ndarray:
@@ -59,25 +72,30 @@ class Matcher:
         self._background = background
         self._owners = np.array([index[class_key(example.name)] for example in examples], int)
         self._looks = np.array([self._look(example.item) for example in examples])
-        self._measurements = np.array([measurements(example.item) for example in examples])
+        self._measurements = np.array([example.measurements for example in examples])
 
     def _look(self, item: Object) -> np.ndarray:
         assert item.features is not None
         return unit(item.features[0] - self._background)
 
-    def _distances(self, item: Object) -> np.ndarray:
-        difference = self._measurements - measurements(item)
+    def _distances(self, look: np.ndarray, measured: np.ndarray) -> np.ndarray:
+        difference = self._measurements - measured
         # A thousandfold difference in size is millimetres against metres.
         size = np.abs(difference[:, :1] - np.log([1e-3, 1, 1e3])).min(1)
-        look = np.sqrt((2 - 2 * np.einsum("ij,j->i", self._looks, self._look(item))).clip(0))
-        return LOOK * look + SHAPE * np.linalg.norm(difference[:, 1:], axis=1) + SIZE * size
+        looks = np.sqrt((2 - 2 * dots(self._looks, look)).clip(0))
+        return LOOK * looks + SHAPE * np.linalg.norm(difference[:, 1:], axis=1) + SIZE * size
 
     def blend(self, item: Object, probabilities: np.ndarray) -> np.ndarray:
         """The vocabulary's probabilities -> probabilities over `names`, taught ones included."""
         if not len(self._owners):
             return probabilities
-        nearest = np.full(len(self.names), np.inf)
-        np.minimum.at(nearest, self._owners, self._distances(item))
+        distances = self._distances(self._look(item), measurements(item))
+        # One object taught twice, under different names, was corrected: the later name holds.
+        best = distances.argmin()
+        twins = np.flatnonzero(self._distances(self._looks[best], self._measurements[best]) < _SAME_OBJECT)
+        owners, nearest = self._owners.copy(), np.full(len(self.names), np.inf)
+        owners[twins] = owners[twins[-1]]
+        np.minimum.at(nearest, owners, distances)
         # "None of the examples" competes as if it lay at a fixed distance.
         shares = softmax(-np.append(nearest, REACH) / SOFTNESS)
         shares[: len(probabilities)] += shares[-1] * probabilities

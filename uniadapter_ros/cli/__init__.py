@@ -1,5 +1,6 @@
 """The `uniadapter` command: argument parsing and printing only."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from uniadapter_ros.errors import UniAdapterError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
     logging.basicConfig(format="uniadapter: %(message)s")
     logging.getLogger("uniadapter_ros").setLevel(logging.INFO)
     from uniadapter_ros.cli import commands

@@ -145,7 +145,7 @@ def cache(args: Namespace) -> None:
     if args.files[0] == Path("merge"):
         if "output" not in args or len(args.files) < 3:
             raise UniAdapterError("usage: uniadapter cache merge FILE FILE... --output FILE")
-        with cache_file.claim(args.output):
+        with cache_file.Claim(args.output):
             if args.output.exists() and not any(
                 file.exists() and args.output.samefile(file) for file in args.files[1:]
             ):

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def print_json(result: Any) -> None:
-    print(json.dumps(result, indent=1, ensure_ascii=False))
+    print(json.dumps(result, indent=1))
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:

@@ -45,6 +45,22 @@ def has_neighbours(queries: np.ndarray, xyz: np.ndarray, radius: float, count: i
     return result
 
 
+@kernel
+def connected_share(xyz: np.ndarray, radius: float) -> float:
+    """The share of float32 points that hops of at most `radius` join to the first."""
+    x, y, z = xyz[:, 0].copy(), xyz[:, 1].copy(), xyz[:, 2].copy()
+    reach, reached, visited = np.float32(radius * radius), 1, 0
+    while visited < reached:  # reached points are swapped to the front
+        px, py, pz = x[visited], y[visited], z[visited]
+        for i in range(reached, len(x)):
+            if (x[i] - px) ** 2 + (y[i] - py) ** 2 + (z[i] - pz) ** 2 <= reach:
+                for axis in (x, y, z):
+                    axis[i], axis[reached] = axis[reached], axis[i]
+                reached += 1
+        visited += 1
+    return reached / len(x)
+
+
 def without_strays(xyz: np.ndarray, step: float) -> np.ndarray:
     """Indices of the points that belong to the object, given its `spacing`."""
     kept = np.flatnonzero(has_neighbours(xyz, xyz[:REFERENCE], 2.5 * step, 3))

@@ -6,7 +6,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
 from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.clouds.sampling import random_order
+from uniadapter_ros.clouds.neighbours import REFERENCE, connected_share, spacing
+from uniadapter_ros.clouds.sampling import random_order, to_unit_sphere
 from uniadapter_ros.errors import CloudError
 from uniadapter_ros.settings import Settings
 
@@ -49,6 +50,11 @@ def check_count(objects: int, settings: Settings) -> None:
 def _parts(xyz: np.ndarray, members: np.ndarray, settings: Settings) -> list[np.ndarray]:
     """The parts of one id that lie clearly apart."""
     if len(members) < 2 * settings.min_points:
+        return [members]
+    glance = to_unit_sphere(xyz[members[random_order(len(members), REFERENCE)]].astype(np.float64)).astype(
+        np.float32
+    )
+    if connected_share(glance, 1.8 * spacing(glance)) > 0.95:  # the usual case, ten times quicker
         return [members]
     for count in (2048, 32768):  # a closer look only when a coarse one finds many parts
         sample = xyz[members[random_order(len(members), count)]].astype(np.float64)

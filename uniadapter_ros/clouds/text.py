@@ -21,7 +21,7 @@ def read_columns(text: str, settings: Settings) -> dict[str, np.ndarray]:
     header = lines[start - 1][1] if start else ""
     if not header:
         start = next((i for i, (_, row) in enumerate(lines[:50]) if _DATA_ROW.match(row)), len(lines))
-    rows = [(n, row) for n, row in lines[start:] if not row.startswith(("#", "//")) and row != header]
+    rows = [(n, row) for n, row in lines[start:] if not row.startswith(("#", "//", "```")) and row != header]
     if not rows:
         raise CloudError("no row has x, y and z as numbers")
     check_size(len(rows), settings)
@@ -32,18 +32,21 @@ def read_columns(text: str, settings: Settings) -> dict[str, np.ndarray]:
     )
     # Where commas do not separate, they are decimal commas.
     cells = [row if separator == "," else row.replace(",", ".") for _, row in rows]
+    values = cells[0].split(separator)
+    names = _titles(header, separator)
+    if len(names) == len(values) - 1 and values[0] in ("0", "1"):
+        names.insert(0, "")  # a row number with no title, as pandas writes
+    if header and len(names) != len(values):
+        raise CloudError(f"the header names {len(names)} columns, but line {rows[0][0]} has {len(values)}")
+    # Under a header, columns of remarks are passed over.
+    used = [n for n, value in enumerate(values) if not header or names[n] in "xyz" or _is_number(value)]
     try:
-        array = np.loadtxt(cells, delimiter=separator, ndmin=2)
+        array = np.loadtxt(cells, delimiter=separator, ndmin=2, usecols=used if len(used) < len(values) else None)
     except ValueError:
-        raise CloudError(_first_fault([n for n, _ in rows], cells, separator)) from None
+        raise CloudError(_first_fault([n for n, _ in rows], cells, separator, used)) from None
     if not header:
         return name_columns(array)
-    names = _titles(header, separator)
-    if len(names) == array.shape[1] - 1 and (np.diff(array[:, 0]) == 1).all():
-        array = array[:, 1:]  # a row number with no title, as pandas writes
-    if len(names) != array.shape[1]:
-        raise CloudError(f"the header names {len(names)} columns, but line {rows[0][0]} has {array.shape[1]}")
-    columns = dict(zip(names, array.T, strict=True))
+    columns = dict(zip((names[n] for n in used), array.T, strict=True))
     if "rgb" in columns:  # packed, and printed as a whole number or as the float with its bits
         columns["rgb"] = columns["rgb"].astype(np.uint32 if columns["rgb"].max() >= 1 else np.float32)
     return columns
@@ -78,13 +81,16 @@ def _is_header(row: str) -> bool:
     return {"x", "y", "z"} <= set(_titles(re.sub("[,;|]", " ", row), None))
 
 
-def _first_fault(numbers: list[int], cells: list[str], separator: str | None) -> str:
+def _is_number(value: str) -> bool:
+    return bool(re.fullmatch(_NUMBER, value.strip(), re.IGNORECASE))
+
+
+def _first_fault(numbers: list[int], cells: list[str], separator: str | None, used: list[int]) -> str:
     width = len(cells[0].split(separator))
     for number, row in zip(numbers, cells, strict=True):
         values = row.split(separator)
-        for value in values:
-            if not re.fullmatch(_NUMBER, value.strip(), re.IGNORECASE):
-                return f"line {number}: '{value.strip()[:40]}' is not a number"
         if len(values) != width:
             return f"line {number} has {len(values)} values, where the first row has {width}"
+        if wrong := [values[n].strip() for n in used if not _is_number(values[n])]:
+            return f"line {number}: '{wrong[0][:40]}' is not a number"
     return "the rows are not all numbers"

@@ -13,15 +13,15 @@ from uniadapter_ros import storage
 from uniadapter_ros.numerics import unit
 
 STYLE = Path(__file__).with_name("style.safetensors")
-CENTRING = {False: 0.9, True: 0.6}  # how much of the mean goes, without and with colour
-LOGIT_SPREAD = 2.0  # of every class's logit over unrelated shapes
+COLOUR_CENTRING = 0.6  # coloured pictures are nearer to photographs, so part of their mean stays
+LOGIT_SPREAD = 1.8  # of every class's logit over unrelated shapes
 
 
 class Style:
     """Changes nothing for an image model other than the one it was measured on."""
 
     def __init__(self, fingerprint: str) -> None:
-        facts, self._arrays = storage.read(STYLE, "style") if STYLE.exists() else ({"fingerprint": ""}, {})
+        facts, self._arrays = storage.read(STYLE, "style")
         self._applies = facts["fingerprint"] == fingerprint
 
     def views(self, embeddings: np.ndarray, coloured: bool) -> np.ndarray:
@@ -29,7 +29,7 @@ class Style:
         if not self._applies:
             return embeddings
         axis = unit(self._arrays["grey"])
-        centred = embeddings - CENTRING[coloured] * self._arrays["coloured" if coloured else "grey"]
+        centred = embeddings - coloured * COLOUR_CENTRING * self._arrays["coloured"]
         return unit(centred - np.outer(centred @ axis, axis))
 
     def classes(self, embeddings: np.ndarray) -> np.ndarray:

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +54,15 @@ def main() -> None:
             else {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
         )
         print("starting the node; the first start also compiles its loops, which takes a minute", flush=True)
-        apart = ["--ros-args", "-r", f"__ns:={_NAMESPACE}", "-r", "/tf:=tf", "-r", "/diagnostics:=diagnostics"]
+        apart = [
+            "--ros-args",
+            "-r",
+            f"__ns:={_NAMESPACE}",
+            "-r",
+            "/tf:=tf",
+            "-r",
+            "/diagnostics:=diagnostics",
+        ]
         commands = [["uniadapter_ros.ros", *apart, *extra], ["uniadapter_ros.ros.demo_scene", *apart]]
         processes = [subprocess.Popen([sys.executable, "-m", *command]) for command in commands]
         try:

@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from pathlib import Path
-from typing import IO
 
 from uniadapter_ros.adapters import cache_file
 from uniadapter_ros.classifier import Classifier
@@ -26,11 +25,11 @@ class Keeper:
         self.problem = ""
         self._classifier = classifier
         self._lock = threading.RLock()
-        self._claim: IO[bytes] | None = None
+        self._claim: cache_file.Claim | None = None
         self._barred = ""  # why this node must not write the file
         self._saved_at = time.monotonic()
         try:
-            self._claim = cache_file.claim(self.path)
+            self._claim = cache_file.Claim(self.path)
         except StorageError as error:
             self.problem = str(error)
             if isinstance(error, cache_file.CacheInUseError):
@@ -54,7 +53,7 @@ class Keeper:
             try:
                 if self._barred:
                     raise StorageError(self._barred)
-                self._claim = self._claim or cache_file.claim(self.path)
+                self._claim = self._claim or cache_file.Claim(self.path)
                 cache_file.write(self.path, self._classifier.snapshot())
             except StorageError as error:
                 self.problem = str(error)

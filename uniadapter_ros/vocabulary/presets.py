@@ -7,14 +7,14 @@ _NAMES = {
         piano plant radio range_hood sink sofa stairs stool table tent toilet tv_stand vase
         wardrobe xbox""",
     "indoor": """
-        ball bathtub bed bench bookshelf bottle bowl box can chair cup curtain desk door dresser
+        bathtub bed bench bookshelf bottle bowl box can chair cup curtain desk door dresser
         keyboard lamp laptop monitor mug night_stand person plant plate sink sofa stairs stool table
         toilet tv_stand vase wardrobe""",
     "furniture": """
         bed bench bookshelf chair desk dresser lamp night_stand sofa stool table tv_stand
         wardrobe""",
     "tabletop": """
-        ball banana book bottle bowl box can cup fork keyboard knife lamp laptop monitor mug phone
+        banana book bottle bowl box can cup fork keyboard knife lamp laptop monitor mug phone
         plant plate scissors spoon tool vase""",
     "scanobjectnn": """
         bag bin box cabinet chair desk display door shelf table bed pillow sink sofa toilet""",

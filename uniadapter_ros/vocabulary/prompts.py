@@ -14,11 +14,9 @@ POINT_CLOUD = (
 )
 # Prompts that admit how crude the renderings are do better than "a photo of a".
 PICTURE = (
-    "a lumpy grey sculpture of a {}.",
+    "a 3d model of a {}.",
     "a rough 3d printed {}.",
     "a melted grey 3d model of a {}.",
-    "a depth map of a {}.",
-    "a silhouette of a {}.",
     "a low resolution 3d scan of a {}.",
     "a blurry cut-out of a {} on a white background.",
     "a blurry photo of a {}.",

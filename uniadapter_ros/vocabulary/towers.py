@@ -65,7 +65,7 @@ class OpenClipText:
 
     weights: hub.HubFile | Path
     quick_gelu: bool
-    tokenizer: str = "openai/clip-vit-base-patch32"
+    tokenizer: str = "timm/vit_base_patch32_clip_224.openai"  # all five share CLIP's
 
     @property
     def identity(self) -> str:
@@ -84,7 +84,7 @@ class OpenClipText:
         if isinstance(path, hub.HubFile):
             path = hub.download(path, f"{_ADVICE} Or give the file as `text_checkpoint`.")
         model = clip_text_model(hub.load_checkpoint(path), self.quick_gelu, path)
-        tokenizer = hub.pretrained(transformers.AutoTokenizer, self.tokenizer, _ADVICE)
+        tokenizer = hub.pretrained(transformers.PreTrainedTokenizerFast, self.tokenizer, _ADVICE)
         tokens = _tokenize(tokenizer, prompts, model.config.max_position_embeddings)
         # Attention is causal, so nothing after the longest prompt's end token matters.
         batches = (batch[:, : int(batch.argmax(1).max()) + 1] for batch in tokens.split(_BATCH))
