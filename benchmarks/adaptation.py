@@ -18,9 +18,9 @@ from uniadapter_ros.evaluation.orders import ORDERS, stream_order
 from uniadapter_ros.training import gate
 from uniadapter_ros.training.streams import Stream, with_view_noise
 
+GATE_SOURCES = Path("out/gate")  # as written by uniadapter_ros.training.gate_sources
 METHODS = ("robust", "uni-adapter", "tda", "t3a")
 ABLATIONS = {
-    "nothing": (),
     "bias and spread": EVIDENCE[:2],
     "repeats and neighbours": EVIDENCE[2:8],
     "the recent prior": EVIDENCE[10:11],
@@ -82,8 +82,10 @@ def cells(files: list[Path]) -> None:
 
 
 def ablation(files: list[Path]) -> None:
-    """The gate is fitted again without each kind of evidence, and on one encoder alone."""
-    runs, training = _cells(files), gate.training_samples(files, 1200)
+    """The gate is fitted again without each kind of evidence, and without each encoder."""
+    everything = [*files, *GATE_SOURCES.glob("*.npz")]
+    encoders = sorted({file.name.partition("_")[0] for file in everything})
+    runs, training = _cells(files), gate.training_samples(everything, gate.STREAMS)
     tests = gate.record([run for cell in runs for run in cell], 10**6, np.random.default_rng(0))
     cell_of = np.repeat(np.arange(len(runs)), [len(cell) for cell in runs])
 
@@ -101,15 +103,16 @@ def ablation(files: list[Path]) -> None:
         _line(f"without {title}", table(gate.fit(training, without=kinds)))
         for title, kinds in ABLATIONS.items()
     ]
-    first, second = (
-        table(gate.fit(gate.Samples(*(a[training.streams % 2 == n] for a in training)))) for n in (0, 1)
-    )
-    of_first = np.tile([file.name.partition("_")[0] == files[0].name.partition("_")[0] for file in files], 5)
+    unseen = np.zeros(len(runs))
+    owners = np.tile([encoders.index(file.name.partition("_")[0]) for file in files], 5)
+    for owner in np.unique(owners):
+        others = gate.Samples(*(column[training.streams % len(encoders) != owner] for column in training))
+        unseen[owners == owner] = table(gate.fit(others))[owners == owner]
     print_table(
         [
             ["gate", *ORDERS[:5], "mean", "worst cell"],
             *lines,
-            _line("fitted on the other encoder", np.where(of_first, second, first)),
+            _line("fitted without the cell's encoder", unseen),
         ]
     )
 

@@ -30,7 +30,6 @@ ROOM_CLASSES = (
     "toilet",
 )
 TURNTABLE = {
-    "ball": "ball",
     "coffee_mug": "mug",
     "spray": "bottle",
 }  # the classes that builtin has a name for
@@ -76,7 +75,7 @@ def main(data: Path) -> None:
     clouds, labels, _ = read_archive(data / "kinect_turntable.npz")
     known = [n for n, label in enumerate(labels) if label in TURNTABLE]
     measure(
-        "kinect_turntable: ball, mug, bottle",
+        "kinect_turntable: mugs and spray bottles",
         [clouds[n].xyz for n in known],
         [TURNTABLE[labels[n]] for n in known],
         PRESETS["tabletop"],

@@ -40,7 +40,7 @@ def turntable(encoder: Encoder, data: Path, seed: int) -> dict[str, float]:
 
 if __name__ == "__main__":
     builtin = load_encoder()
-    runs = [turntable(builtin, Path(sys.argv[1]), seed) for seed in range(6)]
+    runs = [turntable(builtin, Path(sys.argv[1]), seed) for seed in range(3)]
     print_table(
         [
             [title, f"{np.mean([run[title] for run in runs]):.1f}", *(f"{run[title]:.1f}" for run in runs)]

@@ -54,6 +54,10 @@ class RobustAdapter(PrototypeAdapter):
         self._logits[slot] = _centred_logits(self.cosines(self.vectors[slot]))
         self._pseudo_labels[slot] = softmax(self._logits[slot])
 
+    def probabilities(self, scores: np.ndarray, cosines: np.ndarray, temperature: float) -> np.ndarray:
+        """The gate is fitted so that the scores are calibrated logits."""
+        return softmax(scores)
+
     def learn(self, vector: np.ndarray, cosines: np.ndarray) -> Reading | None:
         """Read the cache for a unit sample, then take the sample in. An empty cache says nothing."""
         size, reading = self.size, None

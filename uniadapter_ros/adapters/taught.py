@@ -14,11 +14,12 @@ from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
 
 MAX_EXAMPLES = 5000
 _QUANTILES = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
-# Tuned on restaurant_sim, simulated views of ycb, and the ModelNet40 training split, so that 95% of
-# an object's other views lie within REACH of the nearest of five examples.
-LOOK, SHAPE, SIZE = 1.0, 0.8, 4.0
+# Tuned on restaurant_sim, simulated views of ycb, and the ModelNet40 training split.
+LOOK, SHAPE, SIZE = 1.0, 0.8, 3.0
 REACH, SOFTNESS = 1.0, 0.06
+STRETCH, MAX_REACH = 2.0, 1.8
 _SAME_OBJECT = 0.2
+_COMPARED = 20  # examples of a class, for its reach
 
 
 @dataclass(eq=False)
@@ -74,15 +75,25 @@ class Matcher:
         self._looks = np.array([self._look(example.item) for example in examples])
         self._measurements = np.array([example.measurements for example in examples])
 
+        # A class whose own examples differ widely, as with a noisy sensor, must reach further.
+        self._reach = np.full(len(self.names), REACH)
+        for owner in np.unique(self._owners):
+            own = np.flatnonzero(self._owners == owner)[-_COMPARED:]
+            if len(own) > 1:
+                gaps = [np.sort(self._distances(self._looks[n], self._measurements[n], own))[1] for n in own]
+                self._reach[owner] = np.clip(STRETCH * np.mean(gaps), REACH, MAX_REACH)
+
     def _look(self, item: Object) -> np.ndarray:
         assert item.features is not None
         return unit(item.features[0] - self._background)
 
-    def _distances(self, look: np.ndarray, measured: np.ndarray) -> np.ndarray:
-        difference = self._measurements - measured
+    def _distances(
+        self, look: np.ndarray, measured: np.ndarray, rows: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        difference = self._measurements[rows] - measured
         # A thousandfold difference in size is millimetres against metres.
         size = np.abs(difference[:, :1] - np.log([1e-3, 1, 1e3])).min(1)
-        looks = np.sqrt((2 - 2 * dots(self._looks, look)).clip(0))
+        looks = np.sqrt((2 - 2 * dots(self._looks[rows], look)).clip(0))
         return LOOK * looks + SHAPE * np.linalg.norm(difference[:, 1:], axis=1) + SIZE * size
 
     def blend(self, item: Object, probabilities: np.ndarray) -> np.ndarray:
@@ -96,7 +107,9 @@ class Matcher:
         owners, nearest = self._owners.copy(), np.full(len(self.names), np.inf)
         owners[twins] = owners[twins[-1]]
         np.minimum.at(nearest, owners, distances)
-        # "None of the examples" competes as if it lay at a fixed distance.
-        shares = softmax(-np.append(nearest, REACH) / SOFTNESS)
+        # "None of the examples" competes as if it lay at the edge of the nearest class's reach,
+        # which stretches less towards an object that the vocabulary is sure of.
+        reach = REACH + (self._reach[nearest.argmin()] - REACH) * (1 - probabilities.max() ** 4)
+        shares = softmax(-np.append(nearest, reach) / SOFTNESS)
         shares[: len(probabilities)] += shares[-1] * probabilities
         return shares[:-1]

@@ -41,7 +41,9 @@ def read_columns(text: str, settings: Settings) -> dict[str, np.ndarray]:
     # Under a header, columns of remarks are passed over.
     used = [n for n, value in enumerate(values) if not header or names[n] in "xyz" or _is_number(value)]
     try:
-        array = np.loadtxt(cells, delimiter=separator, ndmin=2, usecols=used if len(used) < len(values) else None)
+        array = np.loadtxt(
+            cells, delimiter=separator, ndmin=2, usecols=used if len(used) < len(values) else None
+        )
     except ValueError:
         raise CloudError(_first_fault([n for n, _ in rows], cells, separator, used)) from None
     if not header:

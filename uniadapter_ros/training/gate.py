@@ -1,6 +1,6 @@
-"""Fits the gate of `robust`: python -m uniadapter_ros.training.gate EMBEDDINGS
+"""Fits the gate of `robust`: python -m uniadapter_ros.training.gate FOLDER...
 
-EMBEDDINGS holds ENCODER_SHIFT.npz files of `embeddings`, `labels` and `class_embeddings`.
+The folders hold ENCODER_SHIFT.npz files of `embeddings`, `labels` and `class_embeddings`.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from uniadapter_ros.adapters.robust import GATE, RobustAdapter
 from uniadapter_ros.training.streams import Stream, random_stream
 
 HIDDEN = 32
+STREAMS = 1600
 _KEPT = 120  # steps of each stream, so that short streams count as much as long ones
 
 
@@ -112,7 +113,7 @@ def fit(
 
 def training_samples(files: list[Path], streams: int) -> Samples:
     """From this many random streams, shared evenly between the files' encoders."""
-    by_encoder = groupby(sorted(files), lambda path: path.name.partition("_")[0])
+    by_encoder = groupby(sorted(files, key=lambda path: path.name), lambda path: path.name.partition("_")[0])
     encoders = [[Stream.load(path) for path in paths] for _, paths in by_encoder]
     rng = np.random.default_rng(0)
     return record([random_stream(encoders[n % len(encoders)], rng) for n in range(streams)], _KEPT, rng)
@@ -120,12 +121,19 @@ def training_samples(files: list[Path], streams: int) -> Samples:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("embeddings", type=Path)
+    parser.add_argument("embeddings", type=Path, nargs="+")
     parser.add_argument("--output", type=Path, default=GATE)
-    parser.add_argument("--streams", type=int, default=1200)
+    parser.add_argument("--streams", type=int, default=STREAMS)
     args = parser.parse_args()
     storage.write(
-        args.output, "gate", {}, fit(training_samples(list(args.embeddings.glob("*.npz")), args.streams))
+        args.output,
+        "gate",
+        {},
+        fit(
+            training_samples(
+                [file for folder in args.embeddings for file in folder.glob("*.npz")], args.streams
+            )
+        ),
     )
 
 
