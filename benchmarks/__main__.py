@@ -15,6 +15,7 @@ def _encoders() -> Iterator[Row]:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--shared", type=Path, help="a folder with embeddings/, for the adapters on real streams")
+args: argparse.Namespace
 parts = {
     "adapters": lambda: adapters.rows(args.shared),
     "encoders": _encoders,

@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,11 +29,8 @@ def _command(*arguments: object) -> float:
 
 
 def rows() -> Iterator[Row]:
-    yield Row(
-        "uniadapter --help",
-        *side_by_side(lambda: _command("--help"), lambda: _python("-c", "")),
-        "starting Python",
-    )  # type: ignore[arg-type, call-arg]
+    usage, python = side_by_side(partial(_command, "--help"), partial(_python, "-c", ""))
+    yield Row("uniadapter --help", usage, python, "starting Python")
     with tempfile.TemporaryDirectory() as name:
         folder, rng, names = Path(name), np.random.default_rng(0), list(MESHES)
         for n in range(10_000):
@@ -61,8 +58,5 @@ def rows() -> Iterator[Row]:
         yield Row("evaluate with its report, bag of 300 frames", times[1], 10 * times[0], "10 x a bag of 30")
     cloud, up = capture(ROOM, camera_pose(0), rng), camera_pose(0).rotation[2]
     for preset in ("tabletop", "room"):
-        settings = replace(Settings(), segment_preset=preset)
-        yield Row(
-            f"segmentation, {preset}, {len(cloud):,} points",
-            side_by_side(lambda s=settings: segment(cloud.xyz, up, s))[0],
-        )  # type: ignore[misc]
+        (seconds,) = side_by_side(partial(segment, cloud.xyz, up, Settings(segment_preset=preset)))
+        yield Row(f"segmentation, {preset}, {len(cloud):,} points", seconds)

@@ -31,10 +31,10 @@ def check(device: str, names: Sequence[str] = tuple(encoders.MODELS)) -> list[st
             if not encoder.fast or not cosine >= least:
                 problems.append(f"{encoder.description}: cosine {cosine:.6f}")
     checkpoint = Checkpoint("stand-in", BuiltinNetwork().state_dict())
-    if not np.allclose(
-        *(BuiltinEncoder(BUILTIN, checkpoint, Settings(device=d)).encode(clouds) for d in (device, "cpu")),
-        atol=1e-3,
-    ):
+    theirs, ours = (
+        BuiltinEncoder(BUILTIN, checkpoint, Settings(device=d)).encode(clouds) for d in (device, "cpu")
+    )
+    if not np.allclose(theirs, ours, atol=1e-3):
         problems.append(f"builtin on {device} differs from the CPU")
     return problems
 

@@ -131,6 +131,7 @@ def through_the_node() -> Iterator[Row]:
         node.create_subscription(MarkerArray, "uniadapter/markers", lambda _: None, 10, raw=True)
 
         def round_trip(message: Any) -> float:
+            time.sleep(0.02)
             answers.clear()
             message.header.stamp.sec += 1
             start = time.perf_counter()
@@ -143,8 +144,6 @@ def through_the_node() -> Iterator[Row]:
         round_trip(as_message(crowd(1)))
         yield Row("start of the node to its first label", time.perf_counter() - began)
         for title, message in inputs.items():
-            times = [
-                (round_trip(message), time.sleep(0.02))[0] for _ in range(30 if "200" in title[:3] else 100)
-            ]  # type: ignore[func-returns-value]
+            times = [round_trip(message) for _ in range(30 if "200" in title[:3] else 100)]
             median, high = np.percentile(times[2:], [50, 99])
             yield Row(f"publish to detection, {title} (p99 {1e3 * high:.0f} ms)", float(median))

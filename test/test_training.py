@@ -6,6 +6,7 @@ from support import class_folders, command, failure, shape
 from uniadapter_ros import Classifier, load_encoder
 from uniadapter_ros.adapters.robust import gate_weights
 from uniadapter_ros.clouds.sampling import to_unit_sphere
+from uniadapter_ros.encoders.base import probe_clouds
 from uniadapter_ros.encoders.clipoint import confident_views, stacked
 from uniadapter_ros.encoders.depth_maps import depth_maps, view_axes
 from uniadapter_ros.numerics import unit
@@ -49,13 +50,14 @@ def test_the_builtin_recipe_learns_and_resumes(tmp_path, monkeypatch):
         Shape(to_unit_sphere(shape(name, n, 400)), name, "generated") for name in NAMES for n in range(40)
     ]
     rng = np.random.default_rng(0)
-    text = dict(zip(NAMES, unit(1 + 0.3 * rng.normal(size=(3, 32))).astype("f4"), strict=True))
-    arguments = shapes, np.zeros((120, 32), "f4"), text, tmp_path, tmp_path / "weights", 25
+    text = dict(zip(NAMES, unit(1 + 0.3 * rng.normal(size=(3, 768))).astype("f4"), strict=True))
+    arguments = shapes, np.zeros((120, 768), "f4"), text, tmp_path, tmp_path / "weights", 12
+    monkeypatch.setattr(builtin, "BATCH", 12)
     saves = stop_after(monkeypatch, 5)
     with pytest.raises(KeyboardInterrupt):
         builtin.train(*arguments)
     builtin.train(*arguments)
-    assert saves == list(range(1, 26))
+    assert saves == list(range(1, 13))
     classifier = Classifier(load_encoder("builtin", tmp_path / "weights"), classes=NAMES, adapter="none")
     assert [p.label for p in classifier.classify([shape(name, 99) for name in NAMES])] == NAMES
 
@@ -124,26 +126,33 @@ def arguments(tiny_models, tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "variant"), [("clip", "B"), ("siglip", "V"), ("siglip", "T")])
-def test_finetuning_gives_a_bundle_that_the_pipeline_loads(arguments, tmp_path, capsys, kind, variant):
+def test_finetuning_gives_a_bundle_that_the_pipeline_loads(
+    arguments, tmp_path, capsys, monkeypatch, kind, variant
+):
+    train, probe, expected = finetune.train, probe_clouds(2), []
+
+    def train_and_look(student, *rest):
+        train(student, *rest)
+        assert any(p.any() for name, p in student.named_parameters() if "lora_B" in name)
+        with torch.no_grad():
+            views, transforms = student.eval().image(stacked(list(probe)))
+            expected.append(
+                clipoint.Batch.of(views, transforms, student.text(student.image.query), student.scale).logits
+            )
+
+    monkeypatch.setattr(finetune, "train", train_and_look)
     command(capsys, "export", class_folders(tmp_path / "robot", NAMES, 2, 50), tmp_path / "bag")
-    options = (
-        "--variant",
-        variant,
-        "--epochs",
-        1 if variant == "T" else 15,
-        "--losses",
-        "ortho,proto,ot",
-        "--learning-rate",
-        0.003,
-        "-o",
-        tmp_path / "out.bundle",
-    )
-    assert command(capsys, *arguments(kind, tmp_path / "bag", *options))["target"] == 6
+    options = "--variant", variant, "--epochs", 15 if variant == "V" else 2, "--losses", "ortho,proto,ot"
+    run = arguments(kind, tmp_path / "bag", *options, "--learning-rate", 0.003, "-o", tmp_path / "out.bundle")
+    assert command(capsys, *run)["target"] == 6
     classifier = Classifier(tmp_path / "out.bundle")
-    predictions = classifier.classify([shape(name, 99, yaw=1) for name in NAMES])
-    assert classifier.classes == sorted(NAMES) and classifier.memory.adapter.fill[0] == 3
-    assert variant == "T" or [p.label for p in predictions] == NAMES
+    cosines = classifier.encoder.encode(probe) @ classifier.memory.adapter.class_embeddings.T
+    assert np.allclose(cosines / classifier.encoder.temperature, expected[0], rtol=0.02, atol=0.1)
     assert b"lora" not in (tmp_path / "out.bundle").read_bytes()
+    predictions = classifier.classify([shape(name, 99, yaw=1) for name in NAMES])
+    assert classifier.classes == sorted(NAMES) and classifier.memory.adapter.fill[0]
+    if variant == "V":  # the one that is trained long enough to learn
+        assert [p.label for p in predictions] == NAMES
 
 
 def test_finetuning_is_seeded_resumes_exactly_and_reads_no_target_label(

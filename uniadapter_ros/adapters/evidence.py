@@ -103,7 +103,7 @@ def read_cache(
     weights = fading / count
     distances, cosines, variance = _geometry(vectors, weights, sample)
     nearest = int(distances.argmin())
-    novelty = distances[nearest] / (2 * variance + 1e-4)
+    novelty = distances[nearest] / (2 * max(variance, 0.1))  # a cache of one object has no variety
 
     bias = _mix(weights, logits)
     spread = np.zeros(classes)

@@ -64,7 +64,7 @@ def _move(
     votes: np.ndarray,
     degree: np.ndarray,
 ) -> None:
-    after, own, total = vectors[slot].copy(), np.zeros(len(old)), 0.0
+    after, own, total = vectors[slot].copy(), np.zeros(len(old)), np.float64(0)
     for i in range(len(vectors)):
         was, now, row = np.float32(0), np.float32(0), vectors[i]
         for j in range(len(after)):  # both products in one pass over memory
@@ -73,7 +73,7 @@ def _move(
         was, now = was * (was >= GAMMA), now * (now >= GAMMA)
         if was or now:
             degree[i] += np.float64(now) - was
-            total += now
+            total += np.float64(now)
             for c in range(candidates.shape[1]):
                 votes[i, c] += now * new[candidates[i, c]] - was * old[candidates[i, c]]
                 own[candidates[i, c]] += now * start[i, c]

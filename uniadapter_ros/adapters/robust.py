@@ -17,6 +17,7 @@ from uniadapter_ros.numerics import softmax
 GATE = Path(__file__).with_name("gate.safetensors")
 MEMORY = 700.0  # distinct samples over which a prototype's influence fades
 REPEAT = 0.03  # a sample of less novelty is another view of a known object
+CROWD = 5  # times its share of the slots that one class may hold, so hours on it wash out quickly
 MAX_PROTOTYPES = 2048
 
 
@@ -68,17 +69,23 @@ class RobustAdapter(PrototypeAdapter):
             self.merge(reading.nearest, vector, softmax(LOGIT_SCALE * cosines))
             self._ages[reading.nearest] = min(self._ages[reading.nearest], MEMORY / 2)
         else:
-            slot = size if size < len(self.vectors) else self._least_missed()
-            self.put(slot, vector, int(cosines.argmax()))
+            slot = self._slot_for(owner := int(cosines.argmax()))
+            self.put(slot, vector, owner)
             self._ages += 1
             self._ages[slot] = 0
         return reading
 
-    def _least_missed(self) -> int:
-        """A prototype that has faded away, or else the oldest of the most crowded class."""
-        if self._ages.max() > 3 * MEMORY:
-            return int(self._ages.argmax())
-        return int(np.where(self.owners == np.bincount(self.owners).argmax(), self._ages, -1).argmax())
+    def _slot_for(self, owner: int) -> int:
+        """A free slot, or that of the prototype that will be missed least."""
+        owners, ages = self.owners[: self.size], self._ages[: self.size]
+        members = np.bincount(owners, minlength=self.classes)
+        if members[owner] < CROWD * self.per_class:
+            if self.size < len(self.vectors):
+                return self.size
+            if ages.max() > 3 * MEMORY:
+                return int(ages.argmax())
+            owner = int(members.argmax())
+        return int(np.where(owners == owner, ages, -1).argmax())
 
     def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         logits = LOGIT_SCALE * cosines

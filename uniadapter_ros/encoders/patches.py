@@ -16,7 +16,7 @@ def group(points: Tensor, centres: Tensor, size: int, radius: float | None) -> T
     """
     xyz, count = points[..., :3], points.shape[1]
     # The centre's own squared length is left out: it does not change the order.
-    distances = torch.baddbmm(xyz.square().sum(-1)[:, None], centres, xyz.mT, alpha=-2)
+    distances = torch.baddbmm(xyz.square().sum(-1)[:, None], centres, xyz.transpose(1, 2), alpha=-2)
     if radius is None:
         members = distances.topk(size, largest=False, sorted=False).indices
     else:

@@ -55,9 +55,11 @@ class Overlay:
             text.text = (
                 f"{anyascii(prediction.label)} {prediction.confidence:.0%}"  # rviz has only ASCII glyphs
             )
-            text.scale.z = height = max(0.02, 0.1 * float(box.size.max()) ** 0.5)
+            text.scale.z = height = max(
+                0.02, 0.1 * float(box.size.max()) ** 0.3, 0.04 * float(box.size.max())
+            )
             text.scale.x = 0.4 * height  # the width of a space
-            above = box.centre + box.rotation[:, 2] * (box.size[2] / 2 + height)
+            above = box.centre + box.rotation[:, 2] * (box.size[2] / 2 + 1.5 * height)
             text.pose.position.x, text.pose.position.y, text.pose.position.z = above.tolist()
             array.markers += [cube, text]
             slot += 1

@@ -57,7 +57,7 @@ def target_shapes(path: Path, topic: str | None, settings: Settings, seed: int) 
 
 def _objects(path: Path, topic: str | None, settings: Settings) -> Iterator[Object]:
     if is_bag(path):
-        bag, tree, refused = Bag(path), TransformTree(), []
+        bag, tree, refused = Bag(path), TransformTree(), list[str]()
         for moment in bag.moments(bag.topic_of(CLOUD, topic, "--topic"), settings):
             found, errors = moment.read(tree, FINETUNED.points, settings)
             refused += map(str, errors)

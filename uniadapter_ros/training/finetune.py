@@ -153,11 +153,13 @@ def train(
             )
             terms |= alignment_losses(seen, unlabelled, student.prototypes[0], student.scale, losses)
         # Eq. 13. Alignment fades in, since sharpening guesses that are still wrong would fix them.
-        total = sum(loss * (1 if name == "ce" else min(1, 2 * step / steps)) for name, loss in terms.items())
-        if not torch.as_tensor(total).isfinite():
+        total = torch.stack(
+            [x if name == "ce" else x * min(1, 2 * step / steps) for name, x in terms.items()]
+        ).sum()
+        if not total.isfinite():
             raise ModelError("the loss is no longer finite: lower --learning-rate")
         optimizer.zero_grad()
-        torch.autograd.backward(total)
+        total.backward()
         if text_done := (step + 1) % options.text_every == 0 or step + 1 == steps:
             text.backward(class_embeddings.grad)
         nn.utils.clip_grad_norm_(trained, 5.0)

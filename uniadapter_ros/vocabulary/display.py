@@ -13,4 +13,4 @@ def class_colour(name: str) -> tuple[float, float, float]:
     if name == UNKNOWN:
         return 0.7, 0.7, 0.7
     code = zlib.crc32(class_key(name).encode())
-    return colorsys.hsv_to_rgb((code & 0xFFFF) / 0x10000, 0.5 + 0.1 * (code >> 16 & 3), 1.0)
+    return colorsys.hsv_to_rgb((code & 0xFFFF) / 0x10000, 0.35 + 0.08 * (code >> 16 & 3), 1.0)
