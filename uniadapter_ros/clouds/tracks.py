@@ -47,7 +47,7 @@ class Track:
         if self.evidence is not None:
             support = probabilities[self.label] / probabilities.max()
             self.dissent = self.dissent + 1 if support < 0.05 and weight > 0.6 else 0
-            replaced = self.jumped and support < 0.3
+            replaced = self.jumped and support < 0.5
         if self.evidence is None or replaced or self.dissent >= 3:
             self.evidence, self.views, self.dissent = probabilities, 1.0, 0
             self.label, self.largest = int(probabilities.argmax()), self.latest.radius
@@ -181,12 +181,14 @@ class Tracker:
             if min(_changes(before[column], objects[row])) < _CHANGED / 2:
                 cost[row, column] = 1.4
         pairs = _assigned(cost) if spare.any() else pairs
-        recent = [(r, c) for r, c in pairs if self._tracks[c].seen_frame == self._frame - 1]
-        if any(
-            both_named[r, c] and not same_id[r, c] and min(_changes(before[c], objects[r])) < _CHANGED
-            for r, c in recent
-        ):
-            self._trust_from = self._frame + _DISTRUST
+        renamed = [(r, c) for r, c in pairs if both_named[r, c] and not same_id[r, c]]
+        if renamed and settings.track_ids == "auto":
+            # Renumbering shows as an unchanged object under another's id, or most under new ones.
+            still = [r for r, c in renamed if max(_changes(before[c], objects[r])) < _CHANGED]
+            if same_id[still].any() or 2 * len(still) > len(pairs):
+                self._trust_from = self._frame + _DISTRUST
+            elif self._trusts(settings):
+                pairs = [pair for pair in pairs if pair not in renamed]
         return {row: self._tracks[column] for row, column in pairs}
 
 
