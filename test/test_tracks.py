@@ -41,7 +41,11 @@ def test_ids_stay_with_objects_when_upstream_renumbers_and_the_camera_moves(make
 def test_new_ids_mean_new_objects_unless_nothing_else_changed(make):
     classifier = make()
     see(classifier, 0, trio(0))
-    assert see(classifier, 1, row_of([shape(name) for name in ("stool", "table", "bowl")], [3, 4, 5])) == {"stool": "3", "table": "4", "bowl": "5"}
+    assert see(classifier, 1, row_of([shape(name) for name in ("stool", "table", "bowl")], [3, 4, 5])) == {
+        "stool": "3",
+        "table": "4",
+        "bowl": "5",
+    }
     counting = make()
     assert len({tuple(see(counting, n, trio(n, range(3 * n, 3 * n + 3))).items()) for n in range(4)}) == 1
 

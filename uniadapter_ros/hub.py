@@ -72,12 +72,18 @@ def file_digest(path: Path) -> str:
     return total.hexdigest()
 
 
+def quiet_transformers() -> Any:
+    """The transformers module, without its reports on the half of a model that we leave out."""
+    with needs_extra("models"):
+        import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
 def pretrained(loader: Any, source: str, advice: str, **options: Any) -> Any:
     """`loader.from_pretrained`, from disk when possible, so that a robot starts with no network."""
-    from transformers.utils import logging
-
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
     try:
         try:
             return loader.from_pretrained(source, local_files_only=True, **options)

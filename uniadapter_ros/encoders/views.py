@@ -29,9 +29,7 @@ _log = logging.getLogger(__name__)
 
 def read(model: Model, checkpoint: str) -> Checkpoint:
     """The image half of a model on the hub or in a folder."""
-    with hub.needs_extra("models"):
-        import transformers
-
+    transformers = hub.quiet_transformers()
     assert isinstance(model.text, TransformersText)
     folder = Path(checkpoint).expanduser()
     source = str(folder.resolve()) if checkpoint and folder.is_dir() else checkpoint or model.text.source
@@ -58,9 +56,7 @@ class ImageTower(torch.nn.Module):
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
-        with hub.needs_extra("models"):
-            import transformers
-
+        transformers = hub.quiet_transformers()
         facts = dict(checkpoint.facts["config"])
         config = transformers.AutoConfig.for_model(facts.pop("model_type"), **facts)
         with torch.device("meta"):

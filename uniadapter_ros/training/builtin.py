@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--output", type=Path, default=BUILTIN_WEIGHTS)
     parser.add_argument("--work", type=Path, default=Path("out/training"), help="for checkpoints")
-    parser.add_argument("--epochs", type=int, default=70)
+    parser.add_argument("--epochs", type=int, default=64)
     args = parser.parse_args()
     shapes = load_corpus(args.data)
     names = sorted({shape.name for shape in shapes})

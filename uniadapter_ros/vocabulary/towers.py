@@ -27,9 +27,7 @@ class TransformersText:
 
     def load(self) -> tuple[Any, Callable[[Sequence[str]], Any]]:
         """The model, and the function that turns prompts into its [n, length] tokens."""
-        with hub.needs_extra("models"):
-            import transformers
-
+        transformers = hub.quiet_transformers()
         config = hub.pretrained(transformers.AutoConfig, self.source, _ADVICE)
         tokenizer = hub.pretrained(transformers.AutoTokenizer, self.source, _ADVICE)
         loader = transformers.SiglipTextModel
@@ -77,9 +75,7 @@ class OpenClipText:
         """[len(prompts), d], not yet unit length."""
         import torch
 
-        with hub.needs_extra("models"):
-            import transformers
-
+        transformers = hub.quiet_transformers()
         path = self.weights
         if isinstance(path, hub.HubFile):
             path = hub.download(path, f"{_ADVICE} Or give the file as `text_checkpoint`.")
