@@ -96,7 +96,7 @@ def running_node(*parameters: str) -> Iterator[tuple[Any, subprocess.Popen[bytes
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(ROS_HOME=home, ROS_DOMAIN_ID="47", ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
         options = [word for parameter in parameters for word in ("-p", parameter)]
-        with Path(home, "log").open("w") as log:
+        with Path(home, "node.log").open("w") as log:
             process = subprocess.Popen(
                 [sys.executable, "-m", "uniadapter_ros.ros", "--ros-args", *options], stderr=log
             )
