@@ -1,5 +1,6 @@
 """The time and memory of an adapter's step."""
 
+import time
 import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
@@ -67,7 +68,10 @@ def _large(method: str, stream: Stream) -> Row:
     adapter.step(next(rest))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    ours, baseline = side_by_side(lambda: adapter.step(next(rest)), lambda: vectors @ vectors[0], rounds=40)
+    # Not in turns: BLAS's threads spin on for a while, and would take a core from the adapter.
+    (baseline,) = side_by_side(lambda: vectors @ vectors[0], rounds=40)
+    time.sleep(0.5)
+    (ours,) = side_by_side(lambda: adapter.step(next(rest)), rounds=40)
     return Row(
         f"{method} step, 1,156 classes, peak {peak / 1e6:.0f} MB",
         ours,

@@ -5,6 +5,10 @@ cliques. Every edge counts, but none is kept: each prototype holds only its degr
 neighbours' summed votes for its own eight likeliest classes.
 """
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
 import numpy as np
 from scipy.sparse import csr_matrix
 
@@ -13,6 +17,12 @@ from uniadapter_ros.numerics import kernel
 
 CANDIDATES = 8
 _BLOCK = 256  # rows of the graph at a time
+_THREADS = min(os.cpu_count() or 1, 4)  # the pass is bound by memory, which one core cannot saturate
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_THREADS)
 
 
 class FirstOrderGraph:
@@ -41,7 +51,14 @@ class FirstOrderGraph:
         old[self._candidates[slot]] = self._start[slot]
         self._label(slot, vectors[slot])
         new[self._candidates[slot]] = self._start[slot]
-        _move(vectors, slot, before, old, new, self._candidates, self._start, self._votes, self._degree)
+        after, rows = vectors[slot].copy(), np.linspace(0, len(vectors), _THREADS + 1).astype(int)
+
+        def move(part: slice) -> tuple[float, np.ndarray]:
+            own = self._candidates[part], self._start[part], self._votes[part], self._degree[part]
+            return _move(vectors[part], before, after, old, new, *own)
+
+        totals, votes = zip(*_pool().map(move, map(slice, rows, rows[1:])), strict=True)
+        self._degree[slot], self._votes[slot] = sum(totals), np.sum(votes, 0)[self._candidates[slot]]
 
     def labels(self, size: int) -> np.ndarray:
         return _labels(self._candidates[:size], self._start, self._votes, self._degree)
@@ -55,16 +72,17 @@ class FirstOrderGraph:
 @kernel
 def _move(
     vectors: np.ndarray,
-    slot: int,
     before: np.ndarray,
+    after: np.ndarray,
     old: np.ndarray,
     new: np.ndarray,
     candidates: np.ndarray,
     start: np.ndarray,
     votes: np.ndarray,
     degree: np.ndarray,
-) -> None:
-    after, own, total = vectors[slot].copy(), np.zeros(len(old)), np.float64(0)
+) -> tuple[float, np.ndarray]:
+    """Update these rows for a moved prototype. Returns their part of its degree and its [K] votes."""
+    own, total = np.zeros(len(old)), np.float64(0)
     for i in range(len(vectors)):
         was, now, row = np.float32(0), np.float32(0), vectors[i]
         for j in range(len(after)):  # both products in one pass over memory
@@ -77,7 +95,7 @@ def _move(
             for c in range(candidates.shape[1]):
                 votes[i, c] += now * new[candidates[i, c]] - was * old[candidates[i, c]]
                 own[candidates[i, c]] += now * start[i, c]
-    degree[slot], votes[slot] = total, own[candidates[slot]]
+    return float(total), own
 
 
 @kernel

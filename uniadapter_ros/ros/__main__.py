@@ -1,19 +1,18 @@
 """Runs the node: `adapter_node`, or `python -m uniadapter_ros.ros`."""
 
+import gc
 import logging
 import os
 import signal
 import sys
 import threading
-from contextlib import suppress
 
 import rclpy
-from rclpy.exceptions import InvalidHandle
-from rclpy.executors import MultiThreadedExecutor
 from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
 from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.ros.executor import InputFirstExecutor
 from uniadapter_ros.ros.logs import RosHandler
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -23,6 +22,8 @@ def main() -> int:
     for number in _SIGNALS:  # until the node is up, there is nothing to save
         signal.signal(number, lambda *_: os._exit(0))
     from uniadapter_ros.ros.node import AdapterNode
+
+    gc.freeze()  # or each full collection would stall a frame to scan torch's modules
 
     # rclpy's own handlers would end the context before the markers are cleared.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
@@ -41,17 +42,13 @@ def main() -> int:
     stop = threading.Event()
     for number in _SIGNALS:
         signal.signal(number, lambda *_: stop.set())
-    executor = MultiThreadedExecutor(3)
+    executor = InputFirstExecutor(node.inputs)
     executor.add_node(node)
     try:
         if autostart:
             node.trigger_activate()
         while not stop.is_set():
-            try:
-                with suppress(InvalidHandle):  # a subscription was replaced while it was waited on
-                    executor.spin_once(0.1)
-            except RuntimeError as error:  # rclpy raises this when asked for an impossible transition
-                log.error("%s", error)
+            executor.spin_once(0.1)
     finally:
         node.on_shutdown(None)
     if not executor.shutdown(1.0) or node.busy:

@@ -40,7 +40,7 @@ class AdapterNode(LifecycleNode):
     """Configuring loads the encoder and the cache; activating starts listening.
 
     Input, requests, and parameters with transitions each have a callback group, so that a slow
-    one holds up neither of the others. Spin it with three threads.
+    one holds up neither of the others. `InputFirstExecutor` spins it.
     """
 
     def __init__(self, **options: Any) -> None:
@@ -54,8 +54,8 @@ class AdapterNode(LifecycleNode):
         self._show(Settings().updated(self._given))
         self.add_on_set_parameters_callback(self._on_parameters)
 
-        self._inputs, requests = MutuallyExclusiveCallbackGroup(), MutuallyExclusiveCallbackGroup()
-        self._tree = follow_transforms(self, self._inputs)
+        self.inputs, requests = MutuallyExclusiveCallbackGroup(), MutuallyExclusiveCallbackGroup()
+        self._tree = follow_transforms(self, self.inputs)
         self._detections = self.create_publisher(Detection3DArray, "~/detections", 100)
         self._markers = self.create_publisher(MarkerArray, "~/markers", 10)
         self._label_info = self.create_publisher(LabelInfo, "~/label_info", LATCHED)
@@ -71,8 +71,8 @@ class AdapterNode(LifecycleNode):
                 kind, f"~/{name}", partial(self._learn, name, lesson), 100, callback_group=requests
             )
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # these must tick when sim time does not
-        self.create_timer(0.1, self._match_publishers, self._inputs, steady)
-        self.create_timer(1.0, self._report, self._inputs, steady)
+        self.create_timer(0.1, self._match_publishers, self.inputs, steady)
+        self.create_timer(1.0, self._report, self.inputs, steady)
         self.create_timer(0.1, lambda: self.pipeline and self.pipeline.keeper.autosave(), requests, steady)
 
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
@@ -89,9 +89,7 @@ class AdapterNode(LifecycleNode):
         assert self.pipeline
         classifier = self.pipeline.classifier
         worker = Worker(classifier, self._tree, self.pipeline.recent, self._detections, self._markers)
-        clouds = CloudInput(
-            self, self._inputs, lambda message: worker.inbox.put(message, classifier.settings)
-        )
+        clouds = CloudInput(self, self.inputs, lambda message: worker.inbox.put(message, classifier.settings))
         self._active = worker, clouds
         self._match_publishers()
         _log.info("listening on %s", clouds.topic)

@@ -1,0 +1,36 @@
+"""An executor that runs input at once, and everything else on other threads."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import Any
+
+from rclpy.callback_groups import CallbackGroup
+from rclpy.exceptions import InvalidHandle
+from rclpy.executors import Executor, TimeoutException
+
+_log = logging.getLogger(__name__)
+
+
+class InputFirstExecutor(Executor):
+    """rclpy's MultiThreadedExecutor spins on a ready message until a thread has taken it, and so
+    starves that very thread of the GIL: clouds waited for up to a second."""
+
+    def __init__(self, inputs: CallbackGroup) -> None:
+        super().__init__()
+        self._inputs, self._others = inputs, ThreadPoolExecutor(2)
+
+    def spin_once(self, timeout_sec: float | None = None) -> None:
+        # A handle is invalid when a subscription was replaced while it was waited on.
+        with suppress(TimeoutException, InvalidHandle):
+            handler, entity, _ = self.wait_for_ready_callbacks(timeout_sec=timeout_sec)
+            if getattr(entity, "callback_group", self._inputs) is self._inputs:
+                _run(handler)
+            else:
+                wait([self._others.submit(_run, handler)], 0.005)  # long enough for it to start
+
+
+def _run(handler: Any) -> None:
+    handler()
+    if (error := handler.exception()) and not isinstance(error, InvalidHandle):
+        _log.error("%s", error)  # as when asked for an impossible transition
