@@ -125,12 +125,13 @@ class Learner:
             if RULES[name].fixed and getattr(settings, name) != getattr(self.settings, name)
         ]:
             raise SettingError(f"{fixed[0]} cannot change while the encoder is loaded")
-        if not changes.keys().isdisjoint(_LEARNING):
-            vocabulary = vocabulary_for(self.encoder, settings)  # may load the text model
-            with self._rebuilding:
-                self._rebuild(vocabulary, settings, None)
-                self.settings = settings
-        self.settings = settings
+        if changes.keys().isdisjoint(_LEARNING):
+            self.settings = settings
+            return
+        vocabulary = vocabulary_for(self.encoder, settings)  # may load the text model
+        with self._rebuilding:
+            self._rebuild(vocabulary, settings, None)
+            self.settings = settings
 
     def _rebuild(self, vocabulary: Vocabulary, settings: Settings, cache: Cache | None) -> None:
         """Build a new memory while the old one still answers, from `cache` or else from the old one."""

@@ -12,6 +12,7 @@ from typing import Any
 from uniadapter_ros.errors import SettingError
 
 ADAPTERS = ("robust", "uni-adapter", "none", "t3a", "tda", "point-cache")
+PARTS = 3  # features of an object's parts that encoders give and point-cache keeps
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ import numpy as np
 
 from uniadapter_ros.adapters.base import AdapterState
 from uniadapter_ros.adapters.tda import POSITIVE, TDA, affinity
-
-PARTS = 3
+from uniadapter_ros.settings import PARTS
 
 
 class PointCache(TDA):

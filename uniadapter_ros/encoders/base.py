@@ -18,10 +18,9 @@ from uniadapter_ros.encoders.catalog import Model
 from uniadapter_ros.encoders.devices import pick_device
 from uniadapter_ros.errors import CloudError, ModelError
 from uniadapter_ros.numerics import unit
-from uniadapter_ros.settings import Settings
+from uniadapter_ros.settings import PARTS, Settings
 from uniadapter_ros.vocabulary.classes import class_key
 
-PARTS = 3
 Clouds = Sequence[np.ndarray] | np.ndarray
 Viewpoints = Sequence[np.ndarray | None]
 
