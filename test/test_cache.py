@@ -124,7 +124,7 @@ def test_a_fuzzed_file_is_refused_or_unchanged(saved, place, junk):
 
 
 def test_files_of_format_1_open():
-    cache = cache_file.read(Path(__file__).with_name("format-1.cache"))
+    cache = cache_file.read(Path(__file__).with_name("samples") / "format-1-small.cache")
     assert cache.summary()["prototypes"] == {
         adapter: {"chair": 1} for adapter in ("robust", "uni-adapter", "tda")
     }
