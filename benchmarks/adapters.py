@@ -12,7 +12,7 @@ from benchmarks.timing import Row, side_by_side
 from uniadapter_ros import make_adapter
 from uniadapter_ros.adapters.base import AdapterState
 from uniadapter_ros.evaluation.orders import stream_order
-from uniadapter_ros.numerics import unit
+from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training.streams import Stream
 
 _STEPS = 50

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import Row, side_by_side
-from uniadapter_ros.clouds.segment import segment
-from uniadapter_ros.evaluation.furniture import MESHES, surface_points
-from uniadapter_ros.evaluation.recording import write_bag
-from uniadapter_ros.evaluation.scene import ROOM, camera_pose, capture, scene_records
+from uniadapter_ros.demo.furniture import MESHES, surface_points
+from uniadapter_ros.demo.scene import ROOM, camera_pose, capture, scene_records
+from uniadapter_ros.inputs.recording import write_bag
+from uniadapter_ros.objects.segment import segment
 from uniadapter_ros.settings import Settings
 
 

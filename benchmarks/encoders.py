@@ -17,8 +17,8 @@ from uniadapter_ros.encoders import published
 from uniadapter_ros.encoders.base import Checkpoint, probe_clouds
 from uniadapter_ros.encoders.catalog import PUBLISHED, PatchModel
 from uniadapter_ros.encoders.layers import lookup_in
-from uniadapter_ros.numerics import unit
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support.numerics import unit
 
 MODELS = {model.name: model for model in PUBLISHED}
 FAMILIES = (

@@ -20,13 +20,13 @@ from visualization_msgs.msg import MarkerArray
 from benchmarks.dense_adapter import DenseAdapter
 from benchmarks.timing import Row, side_by_side
 from uniadapter_ros import Classifier
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.clouds.frames import read_frame
-from uniadapter_ros.clouds.planes import open3d
-from uniadapter_ros.clouds.transforms import TransformTree
-from uniadapter_ros.evaluation.furniture import MESHES, surface_points
-from uniadapter_ros.evaluation.recording import cloud_message, serialized
-from uniadapter_ros.evaluation.scene import ROOM, camera_pose, capture
+from uniadapter_ros.demo.furniture import MESHES, surface_points
+from uniadapter_ros.demo.scene import ROOM, camera_pose, capture
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.geometry.planes import open3d
+from uniadapter_ros.inputs.frames import read_frame
+from uniadapter_ros.inputs.recording import cloud_message, serialized
+from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.ros import messages
 from uniadapter_ros.ros.markers import Overlay
 

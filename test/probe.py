@@ -21,8 +21,8 @@ from std_srvs.srv import Trigger
 from vision_msgs.msg import Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.evaluation.recording import cloud_message, serialized
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.inputs.recording import cloud_message, serialized
 
 DOMAINS = itertools.count(os.getpid())
 LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from uniadapter_ros.cli import main
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.clouds.decode import DATATYPES
-from uniadapter_ros.evaluation.furniture import surface_points
+from uniadapter_ros.demo.furniture import surface_points
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.inputs.decode import DATATYPES
 
 CODES = {np.dtype(name).str[1:]: code for code, name in DATATYPES.items()}
 

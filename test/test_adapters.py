@@ -11,8 +11,8 @@ from benchmarks.dense_adapter import DenseAdapter
 from uniadapter_ros import UniAdapterError, make_adapter
 from uniadapter_ros.adapters import uni_adapter
 from uniadapter_ros.evaluation.orders import ORDERS, stream_order
-from uniadapter_ros.numerics import unit
 from uniadapter_ros.settings import ADAPTERS
+from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training.streams import Stream, with_view_noise
 
 FILES = [

@@ -14,13 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import command, failure, shape
 
-from uniadapter_ros import storage
-from uniadapter_ros.adapters import cache_file
+from uniadapter_ros.cache import file as cache_file
+from uniadapter_ros.cache.store import Keeper
+from uniadapter_ros.demo.furniture import MESHES
 from uniadapter_ros.errors import StorageError
-from uniadapter_ros.evaluation.furniture import MESHES
 from uniadapter_ros.memory import Memory
-from uniadapter_ros.ros.keeper import Keeper
 from uniadapter_ros.settings import ADAPTERS
+from uniadapter_ros.support import storage
 
 STREAM = [
     shape(name, seed, 300) * (1 + seed * np.array([0.1, 0, -0.05])) for seed in range(6) for name in MESHES

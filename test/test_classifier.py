@@ -4,10 +4,10 @@ from scipy.spatial.transform import Rotation
 from support import shape
 
 from uniadapter_ros import Classifier, UniAdapterError
-from uniadapter_ros.clouds.visibility import direction, one_sided
 from uniadapter_ros.encoders.catalog import BUILTIN_WEIGHTS
 from uniadapter_ros.errors import CloudError, ModelError
 from uniadapter_ros.evaluation.metrics import Score
+from uniadapter_ros.geometry.visibility import direction, one_sided
 from uniadapter_ros.vocabulary import store
 from uniadapter_ros.vocabulary.presets import PRESETS
 

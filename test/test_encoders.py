@@ -13,17 +13,18 @@ from support import command, failure, shape, tiny_tokenizer
 
 from benchmarks import gpu
 from benchmarks.encoders import stand_in
-from uniadapter_ros import Classifier, hub, load_encoder
-from uniadapter_ros.clouds.sampling import farthest_points, to_unit_sphere
-from uniadapter_ros.clouds.visibility import one_sided
+from uniadapter_ros import Classifier, load_encoder
 from uniadapter_ros.encoders import devices, published, views
 from uniadapter_ros.encoders.base import probe_clouds
 from uniadapter_ros.encoders.catalog import MODELS, PUBLISHED
 from uniadapter_ros.encoders.graphs import FixedBatches
 from uniadapter_ros.encoders.transformer import PatchTransformer
 from uniadapter_ros.errors import ModelError
-from uniadapter_ros.numerics import unit
+from uniadapter_ros.geometry.sampling import farthest_points, to_unit_sphere
+from uniadapter_ros.geometry.visibility import one_sided
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support import hub
+from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.vocabulary.towers import OpenClipText, TransformersText
 
 SMALL = replace(MODELS["uni3d-ti"], depth=2, groups=32, points=2048)

@@ -8,19 +8,19 @@ import pytest
 from rosbags import rosbag2
 from support import class_folders, command, failure, row_of, shape
 
-from uniadapter_ros.clouds.boxes import upright_box
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.clouds.sampling import to_unit_sphere
 from uniadapter_ros.encoders.builtin import BuiltinEncoder
-from uniadapter_ros.evaluation.bags import CLOUD, Bag, Record, typestore
 from uniadapter_ros.evaluation.corruptions import CORRUPTIONS, corrupt
 from uniadapter_ros.evaluation.datasets import open_datasets
 from uniadapter_ros.evaluation.metrics import Detail, Score, interval
 from uniadapter_ros.evaluation.orders import stream_order
-from uniadapter_ros.evaluation.recording import cloud_message, serialized, truth_message, write_bag
-from uniadapter_ros.numerics import softmax
+from uniadapter_ros.geometry.boxes import upright_box
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.geometry.sampling import to_unit_sphere
+from uniadapter_ros.inputs.bags import CLOUD, Bag, Record, typestore
+from uniadapter_ros.inputs.recording import cloud_message, serialized, truth_message, write_bag
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support.numerics import softmax
 from uniadapter_ros.vocabulary.presets import PRESETS
 
 NAMES = ["chair", "table", "sofa"]

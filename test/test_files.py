@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import command, failure, shape
 
-from uniadapter_ros.clouds.files import read_cloud
-from uniadapter_ros.clouds.text import read_columns
 from uniadapter_ros.errors import CloudError
+from uniadapter_ros.inputs.files import read_cloud
+from uniadapter_ros.inputs.text import read_columns
 from uniadapter_ros.settings import Settings
 
 XYZ = shape("chair", count=50).round(4)

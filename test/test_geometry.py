@@ -10,17 +10,18 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 from support import shape
 
-from uniadapter_ros.clouds.boxes import upright_box
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.clouds.decode import decode
-from uniadapter_ros.clouds.files import read_cloud
-from uniadapter_ros.clouds.frames import Frame, find_objects, lone_object
-from uniadapter_ros.clouds.sampling import farthest_points
-from uniadapter_ros.clouds.segment import segment
-from uniadapter_ros.clouds.transforms import Pose, TransformTree
-from uniadapter_ros.evaluation.bags import CLOUD, Bag
-from uniadapter_ros.evaluation.recording import transform_message
-from uniadapter_ros.evaluation.scene import ROOM, camera_pose, capture
+from uniadapter_ros.demo.scene import ROOM, camera_pose, capture
+from uniadapter_ros.geometry.boxes import upright_box
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.geometry.pose import Pose
+from uniadapter_ros.geometry.sampling import farthest_points
+from uniadapter_ros.inputs.bags import CLOUD, Bag
+from uniadapter_ros.inputs.decode import decode
+from uniadapter_ros.inputs.files import read_cloud
+from uniadapter_ros.inputs.frames import Frame, find_objects, lone_object
+from uniadapter_ros.inputs.recording import transform_message
+from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.objects.segment import segment
 from uniadapter_ros.settings import Settings
 
 SECOND = 10**9

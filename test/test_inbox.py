@@ -3,9 +3,9 @@ import time
 import numpy as np
 from support import message, xyz_columns
 
-from uniadapter_ros.counters import Counters
 from uniadapter_ros.ros.inbox import Inbox
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support.counters import Counters
 
 ONE = xyz_columns(np.ones((4, 3)))
 MANY = ONE | {"instance_id": np.arange(4, dtype="i4")}

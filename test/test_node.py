@@ -18,12 +18,12 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3D
 from visualization_msgs.msg import Marker
 
-from uniadapter_ros.adapters import cache_file
-from uniadapter_ros.clouds.boxes import Box
-from uniadapter_ros.clouds.files import read_cloud
-from uniadapter_ros.clouds.transforms import Pose
-from uniadapter_ros.clouds.visibility import camera_axes
-from uniadapter_ros.evaluation.recording import serialized, transform_message
+from uniadapter_ros.cache import file as cache_file
+from uniadapter_ros.geometry.boxes import Box
+from uniadapter_ros.geometry.pose import Pose
+from uniadapter_ros.geometry.visibility import camera_axes
+from uniadapter_ros.inputs.files import read_cloud
+from uniadapter_ros.inputs.recording import serialized, transform_message
 from uniadapter_ros.settings import Settings
 
 NAMES = ["chair", "table", "sofa"]
@@ -274,7 +274,7 @@ def test_an_encoder_error_costs_one_frame(graph, make, encoder, monkeypatch):
     from vision_msgs.msg import Detection3DArray
     from visualization_msgs.msg import MarkerArray
 
-    from uniadapter_ros.clouds.transforms import TransformTree
+    from uniadapter_ros.inputs.transforms import TransformTree
     from uniadapter_ros.ros.recent import Recent
     from uniadapter_ros.ros.worker import Worker
 

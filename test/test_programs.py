@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 from support import class_folders, command, shape
 
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.evaluation.bags import DETECTIONS, Bag, Record, typestore
-from uniadapter_ros.evaluation.recording import cloud_message, write_bag
-from uniadapter_ros.evaluation.scene import ROOM, scene_records
+from uniadapter_ros.demo.scene import ROOM, scene_records
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.inputs.bags import DETECTIONS, Bag, Record, typestore
+from uniadapter_ros.inputs.recording import cloud_message, write_bag
 from uniadapter_ros.ros import launching
-from uniadapter_ros.tables import find_table, read_text
+from uniadapter_ros.support.tables import find_table, read_text
 
 ROOT = Path(__file__).parents[1]
 

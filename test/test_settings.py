@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uniadapter_ros import settings_reference
 from uniadapter_ros.errors import SettingError
 from uniadapter_ros.settings import Settings
-from uniadapter_ros.settings_file import read_parameters
-from uniadapter_ros.tables import find_table, read_text, write_table
+from uniadapter_ros.settings import reference as settings_reference
+from uniadapter_ros.settings.file import read_parameters
+from uniadapter_ros.support.tables import find_table, read_text, write_table
 from uniadapter_ros.vocabulary.classes import ClassSpec, parse_classes
 from uniadapter_ros.vocabulary.prompts import prompts_of
 
@@ -45,7 +45,7 @@ def test_lists_typed_on_a_command_line(text):
 
 def test_generated_files_are_current(tmp_path):
     for path, content in settings_reference.files().items():
-        assert (ROOT / path).read_text() == content, "run: python -m uniadapter_ros.settings_reference"
+        assert (ROOT / path).read_text() == content, "run: python -m uniadapter_ros.settings.reference"
     lines = (ROOT / "config/adapter.yaml").read_text().split("\n\n")
     (tmp_path / "all.yaml").write_text(
         "\n".join([lines[0], *("    " + part.rpartition("    # ")[2] for part in lines[1:])])

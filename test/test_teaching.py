@@ -4,8 +4,8 @@ from support import class_folders, command, failure, shape
 
 from benchmarks.teaching import turntable
 from uniadapter_ros import Classifier, UniAdapterError
-from uniadapter_ros.evaluation.furniture import MESHES
-from uniadapter_ros.ros.keeper import Keeper
+from uniadapter_ros.cache.store import Keeper
+from uniadapter_ros.demo.furniture import MESHES
 
 
 def label(classifier, points):

@@ -3,9 +3,9 @@ import pytest
 from support import row_of, shape
 
 from benchmarks.tracking import measure
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.clouds.frames import Frame
-from uniadapter_ros.clouds.transforms import Pose
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.geometry.pose import Pose
+from uniadapter_ros.inputs.frames import Frame
 
 NAMES = ["chair", "table", "sofa"]
 

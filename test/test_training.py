@@ -5,11 +5,11 @@ from support import class_folders, command, failure, shape
 
 from uniadapter_ros import Classifier, load_encoder
 from uniadapter_ros.adapters.robust import gate_weights
-from uniadapter_ros.clouds.sampling import to_unit_sphere
 from uniadapter_ros.encoders.base import probe_clouds
 from uniadapter_ros.encoders.clipoint import confident_views, stacked
 from uniadapter_ros.encoders.depth_maps import depth_maps, view_axes
-from uniadapter_ros.numerics import unit
+from uniadapter_ros.geometry.sampling import to_unit_sphere
+from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training import builtin, clipoint, finetune, gate
 from uniadapter_ros.training.augment import augment
 from uniadapter_ros.training.corpus import Shape, near_copies

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.clouds.frames import Frame, Scene, find_objects
-from uniadapter_ros.clouds.objects import Object
-from uniadapter_ros.clouds.planes import open3d
-from uniadapter_ros.clouds.tracks import Tracker
-from uniadapter_ros.clouds.transforms import Pose
-from uniadapter_ros.counters import Counters
 from uniadapter_ros.encoders.base import Encoder, probe_clouds
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.geometry.planes import open3d
+from uniadapter_ros.geometry.pose import Pose
+from uniadapter_ros.inputs.frames import Frame, Scene, find_objects
 from uniadapter_ros.learner import Learner
 from uniadapter_ros.memory import Memory
+from uniadapter_ros.objects.observation import Object
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support.counters import Counters
+from uniadapter_ros.tracking.tracker import Tracker
 
 _CHUNK = 256  # objects prepared at a time
 

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from uniadapter_ros import encoders
-from uniadapter_ros.adapters import cache_file
-from uniadapter_ros.adapters.cache_file import Cache
-from uniadapter_ros.adapters.taught import MAX_EXAMPLES, Example
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.clouds.frames import lone_object
-from uniadapter_ros.clouds.objects import Object
-from uniadapter_ros.counters import Counters
+from uniadapter_ros.cache import file as cache_file
+from uniadapter_ros.cache.file import Cache
 from uniadapter_ros.encoders.base import Encoder, Viewpoints
 from uniadapter_ros.errors import ModelError, SettingError
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.inputs.frames import lone_object
 from uniadapter_ros.memory import Memory, Vocabulary, vocabulary_for
+from uniadapter_ros.objects.observation import Object
+from uniadapter_ros.recognition.taught import MAX_EXAMPLES, Example
 from uniadapter_ros.settings import RULES, Settings
+from uniadapter_ros.support.counters import Counters
 
 _LEARNING = ("classes", "templates", "adapter", "prototypes_per_class", "smoothing")
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from uniadapter_ros.adapters import make_adapter
-from uniadapter_ros.adapters.cache_file import Cache
-from uniadapter_ros.adapters.taught import Matcher
-from uniadapter_ros.clouds.objects import Object
+from uniadapter_ros.cache.file import Cache
 from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.errors import ModelError
+from uniadapter_ros.objects.observation import Object
+from uniadapter_ros.recognition.taught import Matcher
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.vocabulary.classes import ClassSpec, parse_classes
 from uniadapter_ros.vocabulary.lookup import class_embeddings

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from uniadapter_ros import encoders
-from uniadapter_ros.adapters import cache_file
-from uniadapter_ros.adapters.taught import Example
+from uniadapter_ros.cache import file as cache_file
 from uniadapter_ros.classifier import Classifier
-from uniadapter_ros.clouds.files import cloud_files, read_cloud
-from uniadapter_ros.clouds.frames import Frame, lone_object
-from uniadapter_ros.clouds.objects import Object
 from uniadapter_ros.encoders import bundle
 from uniadapter_ros.errors import CloudError, UniAdapterError
+from uniadapter_ros.inputs.files import cloud_files, read_cloud
+from uniadapter_ros.inputs.frames import Frame, lone_object
 from uniadapter_ros.memory import vocabulary_for
+from uniadapter_ros.objects.observation import Object
 from uniadapter_ros.prediction import Prediction
+from uniadapter_ros.recognition.taught import Example
 from uniadapter_ros.settings import RULES
 
 _BATCH = 64

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from uniadapter_ros.clouds.boxes import Box
-from uniadapter_ros.clouds.objects import Object
+from uniadapter_ros.geometry.boxes import Box
+from uniadapter_ros.objects.observation import Object
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.vocabulary.classes import UNKNOWN
 

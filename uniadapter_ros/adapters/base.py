@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from uniadapter_ros.errors import UniAdapterError
-from uniadapter_ros.numerics import dots, softmax, unit
-from uniadapter_ros.storage import Arrays
+from uniadapter_ros.support.numerics import dots, softmax, unit
+from uniadapter_ros.support.storage import Arrays
 
 LOGIT_SCALE = 100.0
 

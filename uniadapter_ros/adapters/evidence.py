@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uniadapter_ros.numerics import kernel
+from uniadapter_ros.support.numerics import kernel
 
 NEIGHBOURS = 16
 RECENT = 25.0  # distinct samples

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from uniadapter_ros.adapters.smoothing import GAMMA, LAMBDA, PseudoLabel
-from uniadapter_ros.numerics import kernel
+from uniadapter_ros.support.numerics import kernel
 
 CANDIDATES = 8
 _BLOCK = 256  # rows of the graph at a time

@@ -4,8 +4,8 @@ import numpy as np
 
 from uniadapter_ros.adapters.base import Adapter, AdapterState
 from uniadapter_ros.errors import SettingError
-from uniadapter_ros.numerics import entropy, unit
-from uniadapter_ros.storage import Arrays
+from uniadapter_ros.support.numerics import entropy, unit
+from uniadapter_ros.support.storage import Arrays
 
 BETA = 10.0
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from uniadapter_ros import storage
 from uniadapter_ros.adapters.base import LOGIT_SCALE, AdapterState
 from uniadapter_ros.adapters.evidence import Reading, read_cache
 from uniadapter_ros.adapters.prototypes import PrototypeAdapter
-from uniadapter_ros.numerics import softmax
+from uniadapter_ros.support import storage
+from uniadapter_ros.support.numerics import softmax
 
 GATE = Path(__file__).with_name("gate.safetensors")
 MEMORY = 700.0  # distinct samples over which a prototype's influence fades

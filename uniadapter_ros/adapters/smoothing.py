@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uniadapter_ros.numerics import dots, kernel
+from uniadapter_ros.support.numerics import dots, kernel
 
 PseudoLabel = Callable[[np.ndarray], np.ndarray]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from uniadapter_ros.adapters.base import LOGIT_SCALE, Adapter, AdapterState
 from uniadapter_ros.adapters.queues import EntropyQueues
-from uniadapter_ros.numerics import dots, entropy, softmax
+from uniadapter_ros.support.numerics import dots, entropy, softmax
 
 POSITIVE, NEGATIVE = 3, 2
 

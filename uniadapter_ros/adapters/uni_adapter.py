@@ -6,7 +6,7 @@ from uniadapter_ros.adapters.base import LOGIT_SCALE, Adapter, AdapterState
 from uniadapter_ros.adapters.first_order import FirstOrderGraph
 from uniadapter_ros.adapters.prototypes import PrototypeAdapter
 from uniadapter_ros.adapters.smoothing import LabelGraph
-from uniadapter_ros.numerics import dots, entropy, softmax
+from uniadapter_ros.support.numerics import dots, entropy, softmax
 
 MAX_EXACT = 4096  # prototypes; the exact graph holds their square
 

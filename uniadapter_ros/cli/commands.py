@@ -15,7 +15,7 @@ def _given(args: Namespace) -> dict[str, Any]:
     """The settings in the parameter file and, over them, on the command line."""
     given = {}
     if "params_file" in args:
-        from uniadapter_ros.settings_file import read_parameters
+        from uniadapter_ros.settings.file import read_parameters
 
         given = read_parameters(args.params_file)
     given |= {name: value for name, value in vars(args).items() if name in FIELDS}
@@ -140,7 +140,7 @@ def finetune(args: Namespace) -> None:
 
 
 def cache(args: Namespace) -> None:
-    from uniadapter_ros.adapters import cache_file
+    from uniadapter_ros.cache import file as cache_file
 
     if args.files[0] == Path("merge"):
         if "output" not in args or len(args.files) < 3:

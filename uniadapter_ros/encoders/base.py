@@ -17,8 +17,8 @@ from uniadapter_ros import __version__
 from uniadapter_ros.encoders.catalog import Model
 from uniadapter_ros.encoders.devices import pick_device
 from uniadapter_ros.errors import CloudError, ModelError
-from uniadapter_ros.numerics import unit
 from uniadapter_ros.settings import PARTS, Settings
+from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.vocabulary.classes import class_key
 
 Clouds = Sequence[np.ndarray] | np.ndarray

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uniadapter_ros import storage
 from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, part_tokens, probe_clouds
 from uniadapter_ros.encoders.builtin_network import BuiltinNetwork, describe
 from uniadapter_ros.encoders.catalog import BUILTIN_WEIGHTS, Model
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support import storage
 from uniadapter_ros.vocabulary.classes import class_key
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from uniadapter_ros.clouds.sampling import farthest_points
-from uniadapter_ros.numerics import kernel
+from uniadapter_ros.geometry.sampling import farthest_points
+from uniadapter_ros.support.numerics import kernel
 
 CENTRES = 160
 RADII = (0.14, 0.32, 4.0)  # the last takes in the whole object

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from uniadapter_ros import storage
 from uniadapter_ros.encoders.base import Checkpoint
 from uniadapter_ros.errors import StorageError
+from uniadapter_ros.support import storage
 
 KIND = "bundle"
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from uniadapter_ros.hub import HubFile
+from uniadapter_ros.support.hub import HubFile
 from uniadapter_ros.vocabulary import prompts
 from uniadapter_ros.vocabulary.towers import OpenClipText, TextModel, TransformersText
 

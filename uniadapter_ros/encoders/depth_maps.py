@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from uniadapter_ros.clouds.visibility import camera_axes, direction
+from uniadapter_ros.geometry.visibility import camera_axes, direction
 
 _GRID, _SLICES = 112, 8
 

@@ -10,8 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uniadapter_ros import hub
-from uniadapter_ros.clouds.sampling import farthest_points
 from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, probe_clouds
 from uniadapter_ros.encoders.catalog import PUBLISHED, PatchModel
 from uniadapter_ros.encoders.devices import MIN_COSINE, pick_dtype
@@ -22,7 +20,9 @@ from uniadapter_ros.encoders.transformer import PatchTransformer
 from uniadapter_ros.encoders.ulip import Ulip
 from uniadapter_ros.encoders.uni3d import Uni3D
 from uniadapter_ros.errors import ModelError
+from uniadapter_ros.geometry.sampling import farthest_points
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support import hub
 
 _FEWEST_POINTS = 1024  # the fewest that the papers evaluate on; sparser clouds repeat points
 _FAR = 1e3  # where padding points lie, out of every group

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from uniadapter_ros.clouds.visibility import camera_axes, draw_triangle
-from uniadapter_ros.numerics import kernel, unit
+from uniadapter_ros.geometry.visibility import camera_axes, draw_triangle
+from uniadapter_ros.support.numerics import kernel, unit
 
 # Tuned on the ModelNet40 training split, ycb and restaurant_sim. Smooth beats detailed.
 NEIGHBOURS = 20

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from uniadapter_ros import storage
-from uniadapter_ros.numerics import unit
+from uniadapter_ros.support import storage
+from uniadapter_ros.support.numerics import unit
 
 STYLE = Path(__file__).with_name("style.safetensors")
 COLOUR_CENTRING = 0.6  # coloured pictures are nearer to photographs, so part of their mean stays

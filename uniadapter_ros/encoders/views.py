@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from uniadapter_ros import hub, storage
-from uniadapter_ros.clouds.visibility import direction, one_sided
 from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, probe_clouds
 from uniadapter_ros.encoders.catalog import Model
 from uniadapter_ros.encoders.devices import MIN_COSINE, pick_dtype
 from uniadapter_ros.encoders.render import Surface
 from uniadapter_ros.encoders.style import Style
 from uniadapter_ros.errors import ModelError
-from uniadapter_ros.numerics import softmax
+from uniadapter_ros.geometry.visibility import direction, one_sided
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support import hub, storage
+from uniadapter_ros.support.numerics import softmax
 from uniadapter_ros.vocabulary.towers import TransformersText
 
 _PICTURES_A_PASS = {"cpu": 4, "cuda": 64}

@@ -8,8 +8,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from uniadapter_ros.clouds.cloud import Cloud
 from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.geometry.cloud import Cloud
 
 
 @contextmanager

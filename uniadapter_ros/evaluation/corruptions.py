@@ -15,8 +15,8 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 from scipy.special import comb
 
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.clouds.visibility import camera_axes, direction, one_sided
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.geometry.visibility import camera_axes, direction, one_sided
 
 CLEAN = "clean"
 POINTS = 1024

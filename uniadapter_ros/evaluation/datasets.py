@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from uniadapter_ros.clouds.cloud import Cloud
-from uniadapter_ros.clouds.files import cloud_files, read_cloud
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.evaluation.archives import read_archive
 from uniadapter_ros.evaluation.corruptions import CLEAN, corrupt
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.inputs.files import cloud_files, read_cloud
 from uniadapter_ros.settings import Settings
-from uniadapter_ros.tables import read_text
+from uniadapter_ros.support.tables import read_text
 from uniadapter_ros.vocabulary.classes import class_key
 from uniadapter_ros.vocabulary.presets import PRESETS
 

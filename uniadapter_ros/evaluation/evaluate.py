@@ -9,9 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from uniadapter_ros.clouds.transforms import TransformTree
 from uniadapter_ros.errors import SettingError, UniAdapterError
-from uniadapter_ros.evaluation.bags import CLOUD, DETECTIONS, Bag, is_bag
 from uniadapter_ros.evaluation.corruptions import CLEAN, CORRUPTIONS
 from uniadapter_ros.evaluation.datasets import open_datasets
 from uniadapter_ros.evaluation.methods import METHODS, Bench
@@ -20,8 +18,10 @@ from uniadapter_ros.evaluation.report import write_report
 from uniadapter_ros.evaluation.results import ROW_COLUMNS, summarise
 from uniadapter_ros.evaluation.run import PREDICTION_COLUMNS, Outcome, run_bag, run_dataset
 from uniadapter_ros.evaluation.truth import FieldTruth, TableTruth, TopicTruth, Truth
+from uniadapter_ros.inputs.bags import CLOUD, DETECTIONS, Bag, is_bag
+from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.settings import Settings
-from uniadapter_ros.tables import write_table
+from uniadapter_ros.support.tables import write_table
 from uniadapter_ros.vocabulary.classes import parse_classes
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from uniadapter_ros.demo.scene import scene_records
 from uniadapter_ros.errors import SettingError
 from uniadapter_ros.evaluation.corruptions import CLEAN, CORRUPTIONS
 from uniadapter_ros.evaluation.datasets import open_datasets
 from uniadapter_ros.evaluation.orders import ORDERS, stream_order
-from uniadapter_ros.evaluation.recording import dataset_records, write_bag
-from uniadapter_ros.evaluation.scene import scene_records
+from uniadapter_ros.inputs.recording import dataset_records, write_bag
 from uniadapter_ros.settings import Settings
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from uniadapter_ros.clouds.boxes import EDGES, Box
-from uniadapter_ros.clouds.cloud import Cloud, unit_colours
-from uniadapter_ros.clouds.visibility import camera_axes, direction
 from uniadapter_ros.evaluation.metrics import Detail, Mistake
+from uniadapter_ros.geometry.boxes import EDGES, Box
+from uniadapter_ros.geometry.cloud import Cloud, unit_colours
+from uniadapter_ros.geometry.visibility import camera_axes, direction
 from uniadapter_ros.vocabulary.display import class_colour
 
 _MAX_CLASSES = 45  # in a legible confusion matrix

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from uniadapter_ros.adapters import cache_file
+from uniadapter_ros.cache import file as cache_file
 from uniadapter_ros.classifier import Classifier
 from uniadapter_ros.encoders.base import Viewpoints
 from uniadapter_ros.errors import StorageError

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from uniadapter_ros.numerics import fit_temperature, softmax
 from uniadapter_ros.prediction import Prediction
+from uniadapter_ros.support.numerics import fit_temperature, softmax
 from uniadapter_ros.vocabulary.classes import UNKNOWN, class_key
 
 BINS = 15

@@ -10,15 +10,15 @@ from itertools import product
 import numpy as np
 from tqdm import tqdm
 
-from uniadapter_ros.clouds.frames import lone_object
-from uniadapter_ros.clouds.transforms import TransformTree
 from uniadapter_ros.errors import CloudError
-from uniadapter_ros.evaluation.bags import Bag
 from uniadapter_ros.evaluation.datasets import Dataset
 from uniadapter_ros.evaluation.methods import Bench
 from uniadapter_ros.evaluation.metrics import Detail, Latency, Score
 from uniadapter_ros.evaluation.orders import stream_order
 from uniadapter_ros.evaluation.truth import Truth
+from uniadapter_ros.inputs.bags import Bag
+from uniadapter_ros.inputs.frames import lone_object
+from uniadapter_ros.inputs.transforms import TransformTree
 
 PREDICTION_COLUMNS = ("frame", "object", "stamp", "id", "track", "label", "confidence", "x", "y", "z")
 

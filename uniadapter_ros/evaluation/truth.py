@@ -10,14 +10,14 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from uniadapter_ros.clouds.boxes import Box
-from uniadapter_ros.clouds.decode import stamp_of
-from uniadapter_ros.clouds.frames import Frame
-from uniadapter_ros.clouds.objects import Object
-from uniadapter_ros.clouds.transforms import TransformTree
 from uniadapter_ros.errors import UniAdapterError
-from uniadapter_ros.evaluation.bags import Bag, Record
-from uniadapter_ros.tables import find_table, read_text
+from uniadapter_ros.geometry.boxes import Box
+from uniadapter_ros.inputs.bags import Bag, Record
+from uniadapter_ros.inputs.decode import stamp_of
+from uniadapter_ros.inputs.frames import Frame
+from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.objects.observation import Object
+from uniadapter_ros.support.tables import find_table, read_text
 
 _SAME_MOMENT = 0.05  # seconds between a frame's stamp and its truth's
 _WINDOW = 5 * 10**9  # how much earlier or later truth may have been recorded

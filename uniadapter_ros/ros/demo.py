@@ -15,9 +15,9 @@ from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from vision_msgs.msg import Detection3DArray
 
-from uniadapter_ros.clouds.boxes import Box
-from uniadapter_ros.clouds.decode import decode
 from uniadapter_ros.evaluation.figures import labelled_scene
+from uniadapter_ros.geometry.boxes import Box
+from uniadapter_ros.inputs.decode import decode
 from uniadapter_ros.settings import Settings
 
 FRAMES = 16

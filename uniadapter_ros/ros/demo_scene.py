@@ -10,8 +10,8 @@ from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from tf2_msgs.msg import TFMessage
 
-from uniadapter_ros.evaluation.recording import serialized
-from uniadapter_ros.evaluation.scene import scene_records
+from uniadapter_ros.demo.scene import scene_records
+from uniadapter_ros.inputs.recording import serialized
 
 RATE = 4.0
 

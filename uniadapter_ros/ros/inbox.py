@@ -6,9 +6,9 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from uniadapter_ros.clouds.frames import BURST_PAUSE, Bursts
-from uniadapter_ros.counters import Counters
+from uniadapter_ros.inputs.frames import BURST_PAUSE, Bursts
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support.counters import Counters
 
 _MAX_FRAMES = 256
 

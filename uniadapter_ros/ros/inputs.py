@@ -11,7 +11,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import PointCloud2
 from tf2_msgs.msg import TFMessage
 
-from uniadapter_ros.clouds.transforms import TransformTree
+from uniadapter_ros.inputs.transforms import TransformTree
 
 TOPIC = "objects"
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -6,7 +6,7 @@ from geometry_msgs.msg import Pose
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection3D, Detection3DArray, LabelInfo, ObjectHypothesisWithPose, VisionClass
 
-from uniadapter_ros.clouds.boxes import Box
+from uniadapter_ros.geometry.boxes import Box
 from uniadapter_ros.prediction import Prediction
 
 

@@ -9,7 +9,7 @@ from rclpy.parameter import Parameter
 
 from uniadapter_ros.errors import SettingError
 from uniadapter_ros.settings import FIELDS, RULES, Settings, allowed
-from uniadapter_ros.settings_file import ROS_OWN
+from uniadapter_ros.settings.file import ROS_OWN
 
 
 def declare(node: Node) -> dict[str, Any]:

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from uniadapter_ros.cache.store import Keeper
 from uniadapter_ros.classifier import Classifier
-from uniadapter_ros.clouds.decode import stamp_of
 from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.ros.diagnostics import Health
-from uniadapter_ros.ros.keeper import Keeper
 from uniadapter_ros.ros.recent import Recent
 
 _log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from uniadapter_ros.clouds.objects import Object
 from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.objects.observation import Object
 from uniadapter_ros.prediction import Prediction
 
 _BUDGET = 128 << 20  # bytes

@@ -17,10 +17,10 @@ from tqdm import tqdm
 from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
-from uniadapter_ros.clouds.decode import stamp_of
 from uniadapter_ros.errors import UniAdapterError
-from uniadapter_ros.evaluation.bags import CLOUD, DETECTIONS, TRANSFORMS, Bag, Moment
-from uniadapter_ros.evaluation.recording import BagWriter, new_bag, serialized
+from uniadapter_ros.inputs.bags import CLOUD, DETECTIONS, TRANSFORMS, Bag, Moment
+from uniadapter_ros.inputs.decode import stamp_of
+from uniadapter_ros.inputs.recording import BagWriter, new_bag, serialized
 from uniadapter_ros.settings import Settings
 
 _KEEP_ALL = QoSProfile(history=HistoryPolicy.KEEP_ALL)

@@ -6,9 +6,9 @@ import time
 from typing import Any
 
 from uniadapter_ros.classifier import Classifier
-from uniadapter_ros.clouds.frames import read_frame
-from uniadapter_ros.clouds.transforms import TRANSFORM_WAIT, TransformTree
 from uniadapter_ros.errors import CloudError, UniAdapterError
+from uniadapter_ros.inputs.frames import read_frame
+from uniadapter_ros.inputs.transforms import TRANSFORM_WAIT, TransformTree
 from uniadapter_ros.ros import messages
 from uniadapter_ros.ros.inbox import Delivery, Inbox
 from uniadapter_ros.ros.markers import Overlay

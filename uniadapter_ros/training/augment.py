@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from uniadapter_ros.clouds.sampling import to_unit_sphere
-from uniadapter_ros.clouds.visibility import direction, one_sided
+from uniadapter_ros.geometry.sampling import to_unit_sphere
+from uniadapter_ros.geometry.visibility import direction, one_sided
 
 
 def random_view(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from uniadapter_ros import storage
-from uniadapter_ros.clouds.sampling import to_unit_sphere
 from uniadapter_ros.encoders.builtin_network import BuiltinNetwork, describe
 from uniadapter_ros.encoders.catalog import BUILTIN, BUILTIN_WEIGHTS
-from uniadapter_ros.numerics import fit_temperature, unit
+from uniadapter_ros.geometry.sampling import to_unit_sphere
+from uniadapter_ros.support import storage
+from uniadapter_ros.support.numerics import fit_temperature, unit
 from uniadapter_ros.training.augment import augment, random_view
 from uniadapter_ros.training.corpus import Shape, load_corpus
 from uniadapter_ros.training.progress import Progress

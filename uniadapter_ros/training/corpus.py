@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from uniadapter_ros.clouds.sampling import random_order, to_unit_sphere
 from uniadapter_ros.evaluation.archives import read_archive
+from uniadapter_ros.geometry.sampling import random_order, to_unit_sphere
 from uniadapter_ros.vocabulary.classes import class_key
 
 

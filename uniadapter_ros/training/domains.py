@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from uniadapter_ros.clouds.files import cloud_files, read_cloud
-from uniadapter_ros.clouds.frames import Frame, find_objects, lone_object
-from uniadapter_ros.clouds.objects import Object
-from uniadapter_ros.clouds.transforms import TransformTree
 from uniadapter_ros.encoders.catalog import FINETUNED
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.evaluation.archives import archive_clouds
-from uniadapter_ros.evaluation.bags import CLOUD, Bag, is_bag
 from uniadapter_ros.evaluation.datasets import Dataset
+from uniadapter_ros.inputs.bags import CLOUD, Bag, is_bag
+from uniadapter_ros.inputs.files import cloud_files, read_cloud
+from uniadapter_ros.inputs.frames import Frame, find_objects, lone_object
+from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.objects.observation import Object
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
-from uniadapter_ros import encoders, hub, storage
+from uniadapter_ros import encoders
 from uniadapter_ros.encoders import bundle
 from uniadapter_ros.encoders.base import Checkpoint
 from uniadapter_ros.encoders.catalog import FINETUNED
@@ -27,6 +27,7 @@ from uniadapter_ros.errors import ModelError, SettingError
 from uniadapter_ros.evaluation.datasets import open_datasets
 from uniadapter_ros.evaluation.evaluate import choose
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support import hub, storage
 from uniadapter_ros.training.clipoint import (
     LOSSES,
     Batch,

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from uniadapter_ros import storage
 from uniadapter_ros.adapters.base import LOGIT_SCALE
 from uniadapter_ros.adapters.evidence import EVIDENCE
 from uniadapter_ros.adapters.robust import GATE, RobustAdapter
+from uniadapter_ros.support import storage
 from uniadapter_ros.training.streams import Stream, random_stream
 
 HIDDEN = 32

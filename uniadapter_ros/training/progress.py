@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from uniadapter_ros import hub, storage
 from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.support import hub, storage
 
 
 class Progress:

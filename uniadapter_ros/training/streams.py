@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uniadapter_ros.numerics import unit
+from uniadapter_ros.support.numerics import unit
 
 
 @dataclass(frozen=True)

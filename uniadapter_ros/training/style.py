@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from uniadapter_ros import load_encoder, storage
-from uniadapter_ros.clouds.frames import lone_object
+from uniadapter_ros import load_encoder
 from uniadapter_ros.encoders.render import Surface
 from uniadapter_ros.encoders.style import STYLE
 from uniadapter_ros.encoders.views import ViewsEncoder, cameras
 from uniadapter_ros.evaluation.archives import read_archive
+from uniadapter_ros.inputs.frames import lone_object
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support import storage
 
 RANK = 96
 _GREY = {"modelnet40_train_0": 6, "modelnet40_train_1": 6, "infomr_shapes": 1}  # shapes of each class

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from uniadapter_ros import storage
 from uniadapter_ros.encoders import load_encoder
-from uniadapter_ros.numerics import unit
+from uniadapter_ros.support import storage
+from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training.corpus import Shape
 
 PER_CLASS = 25  # shapes of one class and source that the teacher looks at

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uniadapter_ros.errors import SettingError, UniAdapterError
-from uniadapter_ros.tables import find_table, read_text, split_rows
+from uniadapter_ros.support.tables import find_table, read_text, split_rows
 from uniadapter_ros.vocabulary.presets import PRESETS
 
 UNKNOWN = "unknown"

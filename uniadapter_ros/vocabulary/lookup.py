@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from uniadapter_ros.errors import ModelError
-from uniadapter_ros.numerics import unit
+from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
 from uniadapter_ros.vocabulary.store import embed_classes
 from uniadapter_ros.vocabulary.towers import TextModel

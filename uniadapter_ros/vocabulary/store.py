@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from uniadapter_ros import storage
 from uniadapter_ros.errors import StorageError
-from uniadapter_ros.numerics import unit
+from uniadapter_ros.support import storage
+from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.vocabulary.classes import ClassSpec
 from uniadapter_ros.vocabulary.prompts import prompts_of
 from uniadapter_ros.vocabulary.towers import TextModel

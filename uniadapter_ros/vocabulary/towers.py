@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from uniadapter_ros import hub
 from uniadapter_ros.errors import ModelError
+from uniadapter_ros.support import hub
 
 _ADVICE = (
     "New class names need the text model: connect to the network once, or make a bundle on a "

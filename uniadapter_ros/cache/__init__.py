@@ -1,0 +1,1 @@
+"""What was learned and taught, in memory and on disk."""

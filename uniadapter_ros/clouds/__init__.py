@@ -1,1 +1,0 @@
-"""From sensor data to prepared objects: decode, split, segment, orient, sample, box, track."""

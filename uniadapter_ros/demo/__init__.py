@@ -1,0 +1,1 @@
+"""The generated room that the demo shows."""

@@ -1,0 +1,1 @@
+"""Clouds, poses, boxes, planes and the computations on points that the other parts share."""

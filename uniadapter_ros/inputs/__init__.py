@@ -1,0 +1,1 @@
+"""From messages, files and bags to frames of clouds."""

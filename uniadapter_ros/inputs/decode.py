@@ -1,0 +1,119 @@
+"""PointCloud2 -> Cloud, for rclpy's messages and a bag's alike."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from uniadapter_ros.errors import CloudError
+from uniadapter_ros.geometry.cloud import ID_FIELDS, Cloud, unit_colours
+from uniadapter_ros.settings import Settings
+
+# sensor_msgs/PointField.datatype
+DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
+
+
+def stamp_of(message: Any) -> int:
+    """The header's stamp, in nanoseconds."""
+    return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
+
+
+def check_size(points: int, settings: Settings) -> None:
+    if points > settings.max_points:
+        raise CloudError(f"{points:,} points is more than max_points ({settings.max_points:,})")
+
+
+def id_field_among(names: Sequence[str], settings: Settings) -> str | None:
+    """The name, among these lower-case field names, of the one that holds object ids."""
+    wanted = settings.id_field.casefold()
+    if wanted == "none" or settings.segment:
+        return None
+    if wanted in ("auto", ""):
+        return next((name for name in ID_FIELDS if name in names), None)
+    return wanted
+
+
+def decode(message: Any, settings: Settings, truth_field: str = "") -> Cloud:
+    """The measured points of a message, which is left untouched."""
+    check_size(count := message.width * message.height, settings)
+    return from_columns(_columns(message), settings, truth_field) if count else Cloud(np.zeros((0, 3)))
+
+
+def holds_one_object(message: Any, settings: Settings) -> bool:
+    """A quick look, at a few points' ids, for whether a message may be part of a burst."""
+    name = id_field_among([field.name.casefold() for field in message.fields], settings)
+    if name is None or not message.width * message.height:
+        return not settings.segment
+    try:
+        ids = _columns(message)[name]
+    except (CloudError, KeyError):
+        return True  # `decode` will say what is wrong
+    return len(np.unique(ids.flat[np.linspace(0, ids.size - 1, 256).astype(int)])) == 1
+
+
+def _columns(message: Any) -> dict[str, np.ndarray]:
+    """Each field as a [height, width] view into the message's data."""
+    data, row_bytes = np.frombuffer(message.data, np.uint8), message.width * message.point_step
+    # Some publishers leave row_step 0 or give the whole size; then the rows are simply packed.
+    packed = len(data) == row_bytes * message.height or message.row_step < row_bytes or message.height == 1
+    row_step = row_bytes if packed else message.row_step
+    if len(data) < (needed := row_step * (message.height - 1) + row_bytes):
+        raise CloudError(f"data is too short: {len(data)} bytes, where width, height and steps need {needed}")
+    columns = {}
+    for field in reversed(message.fields):  # of two fields with one name, the first counts
+        if field.datatype not in DATATYPES:
+            continue
+        dtype = np.dtype((">" if message.is_bigendian else "<") + DATATYPES[field.datatype])
+        if field.offset + dtype.itemsize <= message.point_step:
+            layout = (
+                (message.height, message.width),
+                dtype,
+                data,
+                field.offset,
+                (row_step, message.point_step),
+            )
+            columns[field.name.casefold()] = np.ndarray(*layout)
+        elif field.count or field.name in ("x", "y", "z"):
+            raise CloudError(
+                f"field '{field.name}' at offset {field.offset} lies past point_step {message.point_step}"
+            )
+    return columns
+
+
+def from_columns(columns: Mapping[str, np.ndarray], settings: Settings, truth_field: str = "") -> Cloud:
+    """The measured points of equally shaped arrays, keyed by lower-case field name."""
+
+    def column(name: str) -> np.ndarray:
+        if name not in columns:
+            raise CloudError(
+                f"the cloud has no numeric field '{name}'; it has: {', '.join(sorted(columns)) or 'none'}"
+            )
+        return columns[name].astype(columns[name].dtype.newbyteorder("="), order="C").reshape(-1)
+
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        axes = [column(name) for name in "xyz"]
+        xyz = np.stack(axes, 1).astype(np.result_type(np.float32, *axes), copy=False)
+    rgb = None
+    if name := next((n for n in ("rgb", "rgba") if n in columns and columns[n].itemsize == 4), ""):
+        rgb = column(name).view(np.uint32).astype("<u4", copy=False).view(np.uint8).reshape(-1, 4)[:, 2::-1]
+    for names in (("r", "g", "b"), ("red", "green", "blue")):
+        if rgb is None and all(name in columns for name in names):
+            rgb = unit_colours(np.stack([column(name) for name in names], 1))
+    id_field = id_field_among(list(columns), settings)
+    ids, truth = (column(name) if name else None for name in (id_field, truth_field.casefold()))
+    return Cloud(xyz, rgb, ids, id_field or "", truth).measured()
+
+
+def pack(cloud: Cloud) -> tuple[list[dict[str, Any]], int, bytes]:
+    """The fields, point step and data of a little-endian PointCloud2 that holds `cloud`."""
+    columns = dict(zip("xyz", cloud.xyz.T.astype("<f4"), strict=True))
+    if cloud.rgb is not None:
+        channels = np.rint(unit_colours(cloud.rgb) * 255).astype("<u4")
+        columns["rgb"] = (channels[:, 0] << 16 | channels[:, 1] << 8 | channels[:, 2]).view("<f4")
+    if cloud.ids is not None:
+        columns[cloud.id_field or ID_FIELDS[0]] = cloud.ids.astype("<i4")
+    fields = [
+        {"name": name, "offset": 4 * n, "datatype": 5 if values.dtype.kind == "i" else 7, "count": 1}
+        for n, (name, values) in enumerate(columns.items())
+    ]
+    return fields, 4 * len(fields), np.stack([v.view("<u4") for v in columns.values()], 1).tobytes()

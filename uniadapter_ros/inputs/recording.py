@@ -1,0 +1,133 @@
+"""Writing clouds, transforms and truth as a rosbag2, with no ROS installation."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags.rosbag2 import StoragePlugin, Writer, WriterError
+
+from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.evaluation.datasets import Dataset
+from uniadapter_ros.geometry.boxes import Box, upright_box
+from uniadapter_ros.geometry.cloud import Cloud, unit_colours
+from uniadapter_ros.geometry.pose import Pose
+from uniadapter_ros.inputs.bags import Record, typestore
+from uniadapter_ros.inputs.decode import pack
+
+START = 10**9  # a stamp of zero would mean "unstamped"
+
+
+def _new(kind: str, *values: Any, **fields: Any) -> Any:
+    return typestore().types[kind.replace("/", "/msg/")](*values, **fields)
+
+
+def _header(stamp: int, frame: str) -> Any:
+    return _new("std_msgs/Header", _new("builtin_interfaces/Time", *divmod(stamp, 10**9)), frame)
+
+
+def cloud_message(cloud: Cloud, stamp: int, frame: str) -> Any:
+    fields, step, data = pack(cloud)
+    fields = [_new("sensor_msgs/PointField", **field) for field in fields]
+    layout = 1, len(cloud), fields, False, step, len(data), np.frombuffer(data, np.uint8), True
+    return _new("sensor_msgs/PointCloud2", _header(stamp, frame), *layout)
+
+
+def transform_message(pose: Pose, stamp: int, child: str) -> Any:
+    turn = _new("geometry_msgs/Quaternion", *Box(pose.translation, pose.rotation, np.zeros(3)).quaternion)
+    transform = _new(
+        "geometry_msgs/Transform", _new("geometry_msgs/Vector3", *pose.translation.tolist()), turn
+    )
+    return _new(
+        "tf2_msgs/TFMessage",
+        [_new("geometry_msgs/TransformStamped", _header(stamp, pose.frame), child, transform)],
+    )
+
+
+def truth_message(objects: Iterable[tuple[str, str, Box]], stamp: int, frame: str) -> Any:
+    """From each object's id, class name and box."""
+    header, detections = _header(stamp, frame), []
+    for id, name, box in objects:
+        place = (
+            _new("geometry_msgs/Point", *box.centre.tolist()),
+            _new("geometry_msgs/Quaternion", *box.quaternion),
+        )
+        pose = _new("geometry_msgs/Pose", *place)
+        hypothesis = _new("vision_msgs/ObjectHypothesis", name, 1.0)
+        result = _new(
+            "vision_msgs/ObjectHypothesisWithPose",
+            hypothesis,
+            _new("geometry_msgs/PoseWithCovariance", pose, np.zeros(36)),
+        )
+        bbox = _new("vision_msgs/BoundingBox3D", pose, _new("geometry_msgs/Vector3", *box.size.tolist()))
+        detections.append(_new("vision_msgs/Detection3D", header, [result], bbox, id))
+    return _new("vision_msgs/Detection3DArray", header, detections)
+
+
+def serialized(message: Any) -> bytes:
+    """ROS 2's wire form of a message from any bag, ROS 1's included."""
+    kind = message.__msgtype__.replace("tf/msg/tfMessage", "tf2_msgs/msg/TFMessage")
+    return bytes(typestore().serialize_cdr(message, kind))
+
+
+class BagWriter:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._connections: dict[str, Any] = {}
+
+    def write(self, topic: str, kind: str, time: int, data: bytes) -> None:
+        if topic not in self._connections:
+            self._connections[topic] = self._writer.add_connection(
+                topic,
+                kind,
+                typestore=typestore(),
+                offered_qos_profiles=_latched() if topic == "/tf_static" else (),
+            )
+        self._writer.write(self._connections[topic], time, data)
+
+
+def _latched() -> Sequence[Any]:
+    from rosbags import interfaces as qos
+
+    forever = qos.QosTime(0, 0)
+    policies = qos.QosHistory.KEEP_LAST, 100, qos.QosReliability.RELIABLE, qos.QosDurability.TRANSIENT_LOCAL
+    return [qos.Qos(*policies, forever, forever, qos.QosLiveliness.AUTOMATIC, forever, False)]
+
+
+@contextmanager
+def new_bag(path: Path) -> Iterator[BagWriter]:
+    """An MCAP rosbag2 in a new folder. What was written stays readable if the writing is cut short."""
+    try:
+        writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
+        writer.open()
+    except (WriterError, OSError) as error:
+        raise UniAdapterError(f"cannot write the bag {path}: {error}") from error
+    try:
+        yield BagWriter(writer)
+    finally:
+        writer.close()
+
+
+def write_bag(path: Path, records: Iterable[Record]) -> None:
+    with new_bag(path) as bag:
+        for record in records:
+            bag.write(record.topic, record.message.__msgtype__, record.time, serialized(record.message))
+
+
+def dataset_records(dataset: Dataset, order: Sequence[int], per_frame: int) -> Iterator[Record]:
+    """`/objects` and `/truth`, a frame a second. Objects stand in a row, and no track can span two."""
+    pitch = 0.0
+    for frame, start in enumerate(range(0, len(order), per_frame)):
+        clouds = {n: cloud for n in order[start : start + per_frame] if len(cloud := dataset.read(n))}
+        if not clouds:
+            continue
+        centred = [cloud.xyz - cloud.xyz.mean(0, np.float64) for cloud in clouds.values()]
+        pitch = max(pitch, *(4 * np.linalg.norm(xyz, axis=1).max() for xyz in centred))
+        placed = [xyz + pitch * np.array([frame % 4 + 1, slot, 0]) for slot, xyz in enumerate(centred)]
+        colours = [cloud.rgb for cloud in clouds.values() if cloud.rgb is not None]
+        rgb = np.concatenate([unit_colours(c) for c in colours]) if len(colours) == len(clouds) else None
+        stamp, ids = START * (frame + 1), np.repeat(list(clouds), [len(xyz) for xyz in placed])
+        truth = [(str(n), dataset.labels[n], upright_box(xyz)) for n, xyz in zip(clouds, placed, strict=True)]
+        yield Record("/objects", stamp, cloud_message(Cloud(np.concatenate(placed), rgb, ids), stamp, "map"))
+        yield Record("/truth", stamp, truth_message(truth, stamp, "map"))

@@ -1,0 +1,1 @@
+"""From a frame to an observation of each object in it."""

@@ -1,0 +1,99 @@
+"""One cloud -> the points of each object in it."""
+
+import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import cKDTree
+
+from uniadapter_ros.errors import CloudError
+from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.geometry.neighbours import REFERENCE, connected_share, spacing
+from uniadapter_ros.geometry.sampling import random_order, to_unit_sphere
+from uniadapter_ros.settings import Settings
+
+Group = tuple[str | None, np.ndarray]  # an upstream id, and row indices
+
+_APART = 0.2  # of the larger part's diagonal
+
+
+def split(cloud: Cloud, settings: Settings) -> list[Group]:
+    """One group an id, in the ids' order; a cloud with no ids is one object."""
+    if cloud.ids is None:
+        return [(None, np.arange(len(cloud)))] if len(cloud) else []
+    ids = cloud.ids
+    with np.errstate(invalid="ignore"):
+        wanted = (ids >= 0) & (ids < (np.iinfo(ids.dtype).max if ids.dtype.kind == "u" else np.inf))
+    if settings.ignore_ids:
+        wanted &= ~np.isin(ids, settings.ignore_ids)
+    rows = np.flatnonzero(wanted)
+    if not len(rows):
+        return []
+    # Ids come in runs, which are far fewer than points: count them before sorting anything large.
+    values = ids[rows]
+    check_count(len(np.unique(values[np.flatnonzero(np.r_[True, values[1:] != values[:-1]])])), settings)
+    rows = rows[np.argsort(values, kind="stable")]
+    semantic = settings.split_ids == "always" or (settings.split_ids == "auto" and cloud.id_field == "label")
+    groups: list[Group] = []
+    for members in np.split(rows, np.flatnonzero(np.diff(ids[rows])) + 1):
+        value = ids[members[0]].item()
+        name = str(int(value)) if value == int(value) else f"{value:.7g}"
+        parts = _parts(cloud.xyz, members, settings) if semantic else [members]
+        groups += [(f"{name}_{n}" if n else name, part) for n, part in enumerate(parts)]
+    return groups
+
+
+def check_count(objects: int, settings: Settings) -> None:
+    if objects > settings.max_objects:
+        raise CloudError(f"{objects:,} objects is more than max_objects ({settings.max_objects:,})")
+
+
+def _parts(xyz: np.ndarray, members: np.ndarray, settings: Settings) -> list[np.ndarray]:
+    """The parts of one id that lie clearly apart."""
+    if len(members) < 2 * settings.min_points:
+        return [members]
+    glance = to_unit_sphere(xyz[members[random_order(len(members), REFERENCE)]].astype(np.float64)).astype(
+        np.float32
+    )
+    if connected_share(glance, 1.8 * spacing(glance)) > 0.95:  # the usual case, ten times quicker
+        return [members]
+    for count in (2048, 32768):  # a closer look only when a coarse one finds many parts
+        sample = xyz[members[random_order(len(members), count)]].astype(np.float64)
+        labels = _clumps(sample)
+        sizes = np.bincount(labels)
+        if count >= len(members) or sizes.max() > 0.1 * count:
+            break
+    # Specks go with the nearest real part, where stray removal finds them.
+    real = sizes[labels] >= max(settings.min_points * len(sample) / len(members), 0.06 * sizes.max())
+    if len(np.unique(labels[real])) < 2:
+        return [members]
+    nearest = labels[real][cKDTree(sample[real]).query(xyz[members])[1]]
+    order = np.argsort(nearest, kind="stable")
+    return np.split(members[order], np.flatnonzero(np.diff(nearest[order])) + 1)
+
+
+def _clumps(xyz: np.ndarray) -> np.ndarray:
+    """A label for each point: connected pieces, joined while they are near for their size."""
+    distances, near = cKDTree(xyz).query(xyz, min(7, len(xyz)))
+    linked = distances <= 2 * np.median(distances[:, -1])
+    labels = _components(len(xyz), np.nonzero(linked)[0], near[linked])
+    while labels.max():
+        pieces = np.split(xyz[np.argsort(labels, kind="stable")], np.cumsum(np.bincount(labels))[:-1])
+        low, high = np.array([p.min(0) for p in pieces]), np.array([p.max(0) for p in pieces])
+        reach = _APART * np.linalg.norm(high - low, axis=1)
+        first, second = [], []
+        for i in np.flatnonzero(reach):
+            gaps = np.linalg.norm(np.maximum(0, np.maximum(low - high[i], low[i] - high)), axis=1)
+            tree = cKDTree(pieces[i])
+            for j in np.flatnonzero((gaps < reach[i]) & (reach <= reach[i])):
+                if j != i and tree.query(pieces[j], distance_upper_bound=reach[i])[0].min() < reach[i]:
+                    first.append(i)
+                    second.append(j)
+        if not first:
+            break
+        labels = _components(len(pieces), np.array(first), np.array(second))[labels]
+    return labels
+
+
+def _components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    graph = coo_matrix((np.ones(len(first), bool), (first, second)), (count, count))
+    return connected_components(graph, directed=False)[1]
