@@ -8,7 +8,7 @@ FINETUNE = [*MODELS, "peft", "POT"]
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.2.0",
     description="Names object point clouds from typed class names, and adapts as it goes.",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -47,7 +47,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"adapter_node = {NAME}.ros.__main__:main",
-            f"demo_scene = {NAME}.ros.demo_scene:main",
+            f"demo_scene = {NAME}.demo.publisher:main",
             f"uniadapter = {NAME}.cli:main",
         ]
     },

@@ -26,7 +26,7 @@ def check(device: str, names: Sequence[str] = tuple(encoders.MODELS)) -> list[st
         for precision, least in (("auto", 0.999), ("float32", 0.99999)):
             encoder = published.build(model, checkpoint, Settings(device=device, precision=precision))
             results = [encoder.encode(clouds[:count])[:3] for count in (19, 3, 1)]
-            results.append(encoder.features(clouds[:2], parts=True)[:, 0])
+            results.append(np.array([each.vector for each in encoder.embed(clouds[:2], parts=True)]))
             cosine = min((result * expected[: len(result)]).sum(1).min() for result in results)
             if not encoder.fast or not cosine >= least:
                 problems.append(f"{encoder.description}: cosine {cosine:.6f}")

@@ -29,6 +29,7 @@ from uniadapter_ros.inputs.recording import cloud_message, serialized
 from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.ros import messages
 from uniadapter_ros.ros.markers import Overlay
+from uniadapter_ros.support.numerics import unit
 
 
 def crowd(objects: int, seed: int = 0, points: int = 2000) -> Cloud:
@@ -65,10 +66,10 @@ def straightforward(message: Any, embeddings: np.ndarray, adapter: DenseAdapter 
 
 def in_process() -> Iterator[Row]:
     classifier, overlay, tree = Classifier(reuse=False), Overlay(), TransformTree()
-    dense = DenseAdapter(classifier.memory.adapter.class_embeddings, dtype=np.float32)
+    dense = DenseAdapter(unit(classifier.recognizer.lead.vocabulary), dtype=np.float32)
     for seed in range(60):  # fill both caches
         seen = classifier.observe(read_frame([as_message(crowd(20, seed))], tree, classifier.settings)[0])  # type: ignore[arg-type]
-        embeddings = np.array([prediction.item.features[0] for prediction in seen])  # type: ignore[index]
+        embeddings = np.array([own[0].vector for own in classifier.embed([p.observation for p in seen])])
         for embedding in embeddings:
             dense.learn(embedding)
     message = as_message(crowd(20, 59))

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from uniadapter_ros import Classifier, load_encoder
+from uniadapter_ros import Classifier, Cloud, load_encoder
 from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.evaluation.archives import read_archive
+from uniadapter_ros.objects.scene import lone_object
+from uniadapter_ros.settings import Settings
 
 
 def turntable(encoder: Encoder, data: Path, seed: int) -> dict[str, float]:
     """Percentages after teaching five random views of one object of each class, from xyz alone."""
     clouds, labels, arrays = read_archive(data / "kinect_turntable.npz")
     rng, names, chosen = np.random.default_rng(seed), np.array(labels), arrays["instance"] == 1 + seed % 3
-    items = np.array(
-        [p.item for p in Classifier(encoder, adapter="none").classify([cloud.xyz for cloud in clouds])]
-    )
+    items = np.array([lone_object(Cloud.from_array(cloud.xyz), Settings()) for cloud in clouds])
     lessons = {
         name: rng.choice(np.flatnonzero(chosen & (names == name)), 5, replace=False)
         for name in np.unique(labels).tolist()

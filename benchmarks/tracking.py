@@ -38,7 +38,9 @@ def measure(frames: int) -> dict[str, tuple[int, int, int, float]]:
         index = {detection.id: n for n, detection in enumerate(truth.message.detections)}
         for mode, classifier in modes.items():
             for prediction in classifier.observe(frame):
-                history[mode][index[prediction.item.id]].append((prediction.label, prediction.id))
+                history[mode][index[prediction.observation.id or ""]].append(
+                    (prediction.label, prediction.id)
+                )
 
     def changes(mode: str, column: int) -> int:
         return sum(a[column] != b[column] for seen in history[mode] for a, b in pairwise(seen))

@@ -4,7 +4,7 @@
   ros__parameters:
     use_sim_time: false
 
-    # An encoder's name, or the path of a bundle.
+    # An encoder's name or a bundle's path; several are joined by +.
     # encoder: "builtin"
 
     # Weights to use instead of the download; for clip-views, a hub name or folder.
@@ -106,7 +106,7 @@
     # The cache file. Empty: one per node and encoder, under ROS_HOME.
     # cache_path: ""
 
-    # Seconds between saves; 0 saves only on request.
+    # Seconds between saves; 0 saves learning only on request.
     # autosave_period: 60.0
 
     # Configure and activate without a lifecycle manager.

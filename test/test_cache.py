@@ -1,3 +1,4 @@
+import copy
 import multiprocessing
 import os
 import pickle
@@ -5,23 +6,27 @@ import random
 import resource
 import threading
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from support import command, failure, shape
 
 from uniadapter_ros.cache import file as cache_file
-from uniadapter_ros.cache.store import Keeper
+from uniadapter_ros.cache.claim import Claim
+from uniadapter_ros.cache.contents import Contents
+from uniadapter_ros.cache.store import CacheStore
 from uniadapter_ros.demo.furniture import MESHES
 from uniadapter_ros.errors import StorageError
-from uniadapter_ros.memory import Memory
+from uniadapter_ros.recognition.channel import Channel
 from uniadapter_ros.settings import ADAPTERS
 from uniadapter_ros.support import storage
 
+SAMPLES = Path(__file__).with_name("samples")
 STREAM = [
     shape(name, seed, 300) * (1 + seed * np.array([0.1, 0, -0.05])) for seed in range(6) for name in MESHES
 ]
@@ -57,16 +62,16 @@ def test_classes_are_matched_by_name_and_nothing_is_lost_on_the_way(make, tmp_pa
     classifier.classify(STREAM)
     before = held(classifier)
     classifier.update(classes=["Flower Pot", "sofa", "chair"], prototypes_per_class=1)
-    assert classifier.memory.adapter.fill[0] == before["chair"] + before["flower pot"]
+    assert classifier.fill[0] == before["chair"] + before["flower pot"]
     classifier.update(adapter="tda")
     classifier.save(tmp_path / "a")
     other = make(classes=["table", "chair", "flower pot"], adapter=adapter)
     other.load(tmp_path / "a")
-    assert held(other) == before and other.memory.adapter.fill[0] == sum(before.values())
+    assert held(other) == before and other.fill[0] == sum(before.values())
 
 
 def test_objects_are_named_and_learned_while_the_vocabulary_changes(make, monkeypatch):
-    classifier, build, named = make(), Memory.__init__, []
+    classifier, build, named = make(), Channel.__init__, []
 
     def slowly(*arguments):
         thread = threading.Thread(target=lambda: named.extend(classifier.classify(STREAM[:30])))
@@ -74,15 +79,17 @@ def test_objects_are_named_and_learned_while_the_vocabulary_changes(make, monkey
         thread.join(30)
         build(*arguments)
 
-    monkeypatch.setattr(Memory, "__init__", slowly)
+    monkeypatch.setattr(Channel, "__init__", slowly)
     classifier.update(classes="furniture")
-    assert len(named) == classifier.memory.adapter.state().rows["counts"].sum() == 30
+    assert len(named) == classifier.recognizer.lead.adapter.state().rows["counts"].sum() == 30
 
 
 def foreign(path):
-    content = replace(cache_file.read(path), encoder="uni3d-s", fingerprint="0123")
+    (learned,) = cache_file.read(path).learned.values()
     path.unlink()
-    cache_file.write(path, content)
+    cache_file.CacheFile(path).write(
+        Contents({"0123": replace(learned, encoder="uni3d-s", fingerprint="0123")})
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,36 +113,74 @@ def test_a_bad_file_is_refused_kept_and_harmless(saved, spoil, cause):
     assert path.read_bytes() == content and classifier.snapshot().summary() == before
 
 
-@settings(max_examples=300)
 @given(st.one_of(st.integers(0, 1500), st.integers(0, 10**6)), st.binary(min_size=1, max_size=4))
-def test_a_fuzzed_file_is_refused_or_unchanged(saved, place, junk):
-    classifier, path = saved
+def test_changed_bytes_are_refused(saved, place, junk):
+    _, path = saved
     content = bytearray(path.read_bytes())
     place %= len(content)
+    before = content[place : place + len(junk)]
+    assume(before != junk and (before.strip() or junk.strip()))  # white space pads the header
     content[place : place + len(junk)] = junk
     path.with_suffix(".fuzzed").write_bytes(content)
-    try:
-        read = cache_file.read(path.with_suffix(".fuzzed"))
-    except StorageError:
-        return
-    assert np.array_equal(
-        read.states["robust"].rows["vectors"], classifier.snapshot().states["robust"].rows["vectors"]
-    )
+    with pytest.raises(StorageError):
+        cache_file.read(path.with_suffix(".fuzzed"))
 
 
-def test_files_of_format_1_open():
-    cache = cache_file.read(Path(__file__).with_name("samples") / "format-1-small.cache")
-    assert cache.summary()["prototypes"] == {
-        adapter: {"chair": 1} for adapter in ("robust", "uni-adapter", "tda")
-    }
-    assert [(example.name, example.item.xyz.shape[1]) for example in cache.examples] == [("my mug", 3)]
+JUNK = [None, -1, 0, 10**9, 1.5, "", "x", [], [[]], {}, {"x": 1}]
+SPOILERS = [
+    lambda a: a[:-1],
+    lambda a: a[..., :-1],
+    lambda a: a[None],
+    lambda a: a.reshape(-1),
+    lambda a: a + 1000,
+    lambda a: -a.astype(np.int64),
+    lambda a: a * np.nan,
+    lambda a: np.zeros_like(a),
+]
+
+
+def places(tree):
+    """Every (container, key) in a JSON tree."""
+    keys = tree if isinstance(tree, dict) else range(len(tree)) if isinstance(tree, list) else ()
+    return [place for key in keys for place in [(tree, key), *places(tree[key])]]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_malformed_file_with_a_good_checksum_is_refused_or_usable(saved, make, tmp_path, version):
+    header, arrays = storage.read(saved[1] if version == 2 else SAMPLES / "format-1.cache", "cache")
+    rng, path, outcomes = random.Random(0), tmp_path / "malformed", Counter()
+    for _ in range(150):
+        own, spoilt = (
+            {key: copy.deepcopy(header[key]) for key in header if key not in ("kind", "version")},
+            dict(arrays),
+        )
+        if rng.random() < 0.5:
+            container, key = rng.choice(places(own))
+            container[key] = rng.choice(JUNK)
+        else:
+            name = rng.choice(sorted(arrays))
+            spoilt[name] = rng.choice(SPOILERS)(arrays[name])
+        storage.write(path, "cache", {**own, "version": version}, spoilt)
+        classifier = make()
+        try:
+            classifier.load(path)
+        except StorageError:
+            outcomes["refused"] += 1
+            assert not classifier.fill[0] and not classifier.taught()
+        else:
+            outcomes["usable"] += 1
+            assert 0 < classifier.classify(STREAM[:1])[0].confidence <= 1
+    assert outcomes["refused"] > 50 and outcomes["usable"] > 5
 
 
 def save_forever(path, content, started):
-    with cache_file.Claim(path):
+    with Claim(path):
+        file = cache_file.CacheFile(path)
+        file.accept(file.digest())
         started.send(None)
         while True:
-            cache_file.write(path, content)
+            file.write(content)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -169,29 +214,29 @@ def test_a_full_disk_is_reported_and_the_old_file_stands(saved):
 
 
 def test_a_place_that_cannot_be_written_is_reported(make):
-    keeper = Keeper(make(cache_path=f"/proc/{os.getpid()}/a.cache"), "/node")
-    assert "cannot write" in keeper.problem
+    store = CacheStore(make(cache_path=f"/proc/{os.getpid()}/a.cache"), "/node")
+    assert "cannot write" in store.problem
     with pytest.raises(StorageError, match="cannot write"):
-        keeper.save()
+        store.save()
 
 
 def test_resets_are_undone_in_turn_even_after_saves_and_a_restart(make):
     classifier = make()
-    keeper = Keeper(classifier, "/node")
+    store = CacheStore(classifier, "/node")
     states = []
     for clouds in (STREAM[:9], STREAM[9:11]):
         classifier.classify(clouds)
         states.append(held(classifier))
-        keeper.reset()
-        keeper.save()
-    keeper.close()
+        store.reset()
+        store.save()
+    store.close()
     classifier = make()
-    keeper = Keeper(classifier, "/node")
+    store = CacheStore(classifier, "/node")
     for state in reversed(states):
-        keeper.undo_reset()
+        store.undo_reset()
         assert held(classifier) == state
     with pytest.raises(StorageError, match="no reset to undo"):
-        keeper.undo_reset()
+        store.undo_reset()
 
 
 def test_cache_command_shows_and_merges(saved, make, tmp_path, capsys):
@@ -203,7 +248,9 @@ def test_cache_command_shows_and_merges(saved, make, tmp_path, capsys):
     merged = command(capsys, "cache", "merge", a, b, "-o", out, "--prototypes-per-class", 2)
     assert max(merged["prototypes"]["robust"].values()) == 2
     assert [example["name"] for example in merged["taught"]] == ["my mug", "urn"]
-    assert cache_file.read(out).states["robust"].rows["counts"].sum() == 8 + len(STREAM)
+    assert cache_file.read(out).learned[first.encoder.fingerprint].states["robust"].rows[
+        "counts"
+    ].sum() == 8 + len(STREAM)
     first.load(out)
     assert first.classify([shape("vase", 1)])[0].label == "urn"
     assert "exists" in failure(capsys, "cache", "merge", a, b, "-o", out)

@@ -5,6 +5,7 @@ from support import shape
 
 from uniadapter_ros import Classifier, UniAdapterError
 from uniadapter_ros.encoders.catalog import BUILTIN_WEIGHTS
+from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import CloudError, ModelError
 from uniadapter_ros.evaluation.metrics import Score
 from uniadapter_ros.geometry.visibility import direction, one_sided
@@ -57,7 +58,7 @@ def test_degenerate_objects_are_unknown_and_teach_nothing(make, points, reason):
     classifier = make()
     (prediction,) = classifier.classify([points])
     assert prediction.label == "unknown" and reason in prediction.reason
-    assert classifier.memory.adapter.fill[0] == 0
+    assert classifier.fill[0] == 0
 
 
 def test_a_wrong_shape_is_refused(make):
@@ -76,10 +77,12 @@ def test_min_confidence_and_temperature(make):
 def test_a_nan_embedding_never_enters_the_cache(make, encoder, monkeypatch):
     classifier = make()
     with monkeypatch.context() as patch:
-        patch.setattr(encoder, "features", lambda clouds, *_: np.full((len(clouds), 1, 768), np.nan))
+        patch.setattr(
+            encoder, "embed", lambda *_: [Embedding(encoder.fingerprint, np.full((1, 768), np.nan))]
+        )
         with pytest.raises(ModelError, match="not finite"):
             classifier.classify([shape("chair")])
-    assert classifier.memory.adapter.fill[0] == 0
+    assert classifier.fill[0] == 0
     assert classifier.classify([shape("chair")])[0].label == "chair"
 
 

@@ -72,7 +72,7 @@ def test_colour_forms(colour, big):
 
 def objects(cloud, **settings):
     return find_objects(
-        Frame([decode(cloud, Settings(**settings))], frame_id="map"), 1024, Settings(**settings)
+        Frame([decode(cloud, Settings(**settings))], frame_id="map"), Settings(**settings)
     ).objects
 
 

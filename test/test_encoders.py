@@ -13,7 +13,7 @@ from support import command, failure, shape, tiny_tokenizer
 
 from benchmarks import gpu
 from benchmarks.encoders import stand_in
-from uniadapter_ros import Classifier, load_encoder
+from uniadapter_ros import Classifier, Cloud, Frame, load_encoder
 from uniadapter_ros.encoders import devices, published, views
 from uniadapter_ros.encoders.base import probe_clouds
 from uniadapter_ros.encoders.catalog import MODELS, PUBLISHED
@@ -78,8 +78,9 @@ def small(family="uni3d-ti", **settings):
 def test_batches_parts_and_half_precision_agree_with_one_cloud_in_float32(family):
     clouds, encoder = [probe_clouds(3, count)[n] for n, count in enumerate([20, 1500, 2048])], small(family)
     expected = np.concatenate([encoder.encode([cloud]) for cloud in clouds])
-    features = encoder.features(clouds, parts=True)
-    assert features.shape[1] == 4 and np.allclose(features[:, 0], expected, atol=1e-5)
+    embeddings = encoder.embed(clouds, parts=True)
+    assert all(len(embedding.parts) == 3 for embedding in embeddings)
+    assert np.allclose([embedding.vector for embedding in embeddings], expected, atol=1e-5)
     half = small(family, precision="bfloat16")
     assert half.dtype == torch.bfloat16 and (half.encode(clouds) * expected).sum(1).min() >= 0.999
 
@@ -124,14 +125,14 @@ def test_a_faulty_fast_path_gives_way_to_the_plain_one(monkeypatch, caplog, faul
 
 def test_out_of_memory_shrinks_the_batch(monkeypatch):
     encoder, clouds = small(), probe_clouds(9)
-    expected, features = encoder.encode(clouds), encoder._features
+    expected, features = encoder.encode(clouds), encoder._embed
 
     def limited(batch, *rest):
         if len(batch) > room:
             raise torch.cuda.OutOfMemoryError
         return features(batch, *rest)
 
-    monkeypatch.setattr(encoder, "_features", limited)
+    monkeypatch.setattr(encoder, "_embed", limited)
     room = 3
     assert np.allclose(encoder.encode(clouds), expected, atol=1e-5) and encoder.batch_size == 2
     room = 0
@@ -171,10 +172,23 @@ def test_an_unused_gpu_is_reported(monkeypatch, caplog):
     assert "GPU is present but unused" in caplog.text
 
 
-def test_each_model_gets_its_own_up_axis_grey_and_count(make):
-    item = make().classify([shape("lamp", count=900)])[0].item
-    cloud = item.encoder_input(500, "y", 0.4)[0]
-    assert cloud.shape == (500, 6) and np.array_equal(cloud[:, :3], item.xyz[:500, [0, 2, 1]] * [1, 1, -1])
+@pytest.mark.parametrize("up", ["y", "z"])
+def test_the_pipeline_gives_each_model_its_own_up_axis_grey_and_count(encoder, monkeypatch, up):
+    model = replace(MODELS["uni3d-ti"], depth=1, groups=32, points=2048, up=up, grey=0.25)
+    second = published.build(model, stand_in(model), Settings(device="cpu", precision="float32"))
+    embed, given = second.embed, []
+    monkeypatch.setattr(second, "embed", lambda clouds, *rest: given.extend(clouds) or embed(clouds, *rest))
+    classifier = Classifier([encoder, second], classes=[], remove_strays=False)
+    lamp = shape("lamp", count=3000)
+    classifier.classify([lamp])
+    classifier.observe(Frame([Cloud(lamp)], frame_id="map"))
+    Classifier(second, classes=[], remove_strays=False).teach(lamp, "mine")
+    above_centre = np.mean(lamp[:, 2] > lamp[:, 2].mean())
+    for cloud in given[:3]:
+        assert cloud.shape == (2048, 6) and np.all(cloud[:, 3:] == 0.25)
+        assert "xyz"[np.ptp(cloud[:, :3], axis=0).argmax()] == up
+        assert np.mean(cloud[:, "xyz".index(up)] > 0) == pytest.approx(above_centre, abs=0.03)
+    assert len(given) >= 3 and abs(above_centre - 0.5) > 0.05  # so upside down would show
     assert [model.name for model in PUBLISHED if model.up == "z"] == ["openshape-vitg14"]
 
 

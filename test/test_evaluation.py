@@ -19,6 +19,7 @@ from uniadapter_ros.geometry.sampling import to_unit_sphere
 from uniadapter_ros.inputs.bags import CLOUD, Bag, Record, typestore
 from uniadapter_ros.inputs.recording import cloud_message, serialized, truth_message, write_bag
 from uniadapter_ros.prediction import Prediction
+from uniadapter_ros.recognition.recognizer import Belief
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.numerics import softmax
 from uniadapter_ros.vocabulary.presets import PRESETS
@@ -72,12 +73,14 @@ def test_orders():
 
 
 def test_metrics_recover_a_known_temperature(make):
-    rng, item = np.random.default_rng(0), make().classify([CHAIR.xyz])[0].item
+    rng, item = np.random.default_rng(0), make().classify([CHAIR.xyz])[0].observation
     logits = 2 * rng.normal(size=(4000, 3))
     truth = (logits + rng.gumbel(size=logits.shape)).argmax(1)
     detail, score = Detail(NAMES), Score()
     for place, (row, k) in enumerate(zip(softmax(2 * logits), truth, strict=True)):
-        detail.add(Prediction.of(item, "", row, NAMES, Settings()), NAMES[k], place, score)
+        detail.add(
+            Prediction.of(item, "", Belief(NAMES, np.append(row, 0)), Settings()), NAMES[k], place, score
+        )
     fitted, right = detail.fitted(0.9), logits.argmax(1) == truth
     assert fitted["temperature"] == pytest.approx(2, abs=0.15)
     assert right[
@@ -112,10 +115,10 @@ def test_a_folder_is_evaluated_resumably_and_text_stays_text(tmp_path, capsys, m
         and page.count("data:image/png") >= 4
         and "http" not in page.split("<img")[0]
     )
-    features, batches = BuiltinEncoder._features, []
+    features, batches = BuiltinEncoder._embed, []
     monkeypatch.setattr(
         BuiltinEncoder,
-        "_features",
+        "_embed",
         lambda self, clouds, *rest: batches.append(len(clouds)) or features(self, clouds, *rest),
     )
     assert command(capsys, *arguments)["rows"] == first["rows"] and max(batches) == 1  # only the warm-up

@@ -18,9 +18,10 @@ from uniadapter_ros.geometry.sampling import farthest_points
 from uniadapter_ros.inputs.bags import CLOUD, Bag
 from uniadapter_ros.inputs.decode import decode
 from uniadapter_ros.inputs.files import read_cloud
-from uniadapter_ros.inputs.frames import Frame, find_objects, lone_object
+from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.recording import transform_message
 from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.objects.scene import find_objects, lone_object
 from uniadapter_ros.objects.segment import segment
 from uniadapter_ros.settings import Settings
 
@@ -48,9 +49,9 @@ def test_boxes_are_tight_at_any_yaw(yaw):
 def test_strays_and_far_clumps_are_removed():
     rng, chair = np.random.default_rng(0), shape("chair")
     noisy = np.r_[chair, rng.uniform(-2, 2, (75, 3)), rng.normal(3, 0.02, (60, 3))]
-    sizes = [lone_object(Cloud(xyz), 1024, Settings()).box.size for xyz in (chair, noisy)]
+    sizes = [lone_object(Cloud(xyz), Settings()).box.size for xyz in (chair, noisy)]
     assert np.allclose(*sizes, atol=0.1)
-    assert lone_object(Cloud(noisy), 1024, Settings(remove_strays=False)).box.size.min() > 3
+    assert lone_object(Cloud(noisy), Settings(remove_strays=False)).box.size.min() > 3
 
 
 def link(tree, parent, child, seconds, x=0.0, yaw=0.0, static=False):
@@ -90,28 +91,28 @@ def room():
 @pytest.mark.parametrize("frame", ["camera_optical_frame", "camera", ""])
 def test_up_comes_from_the_support_plane(room, frame):
     dense_floor = np.r_[np.arange(len(room)), np.flatnonzero(room.ids < 0).repeat(8)]
-    scene = find_objects(Frame([room.select(dense_floor)], frame_id=frame), 1024, Settings())
+    scene = find_objects(Frame([room.select(dense_floor)], frame_id=frame), Settings())
     assert not scene.warning
     assert scene.objects[0].box.rotation[:, 2] @ camera_pose(0).rotation[2] > 0.999
 
 
 def test_an_optical_frame_gets_its_convention_and_a_warning():
     optical = shape("chair", at=(2, 0, 0))[:, [1, 2, 0]] * [-1, -1, 1]
-    scene = find_objects(Frame([Cloud(optical)], frame_id="cam_optical_frame"), 1024, Settings())
+    scene = find_objects(Frame([Cloud(optical)], frame_id="cam_optical_frame"), Settings())
     assert np.allclose(scene.objects[0].box.rotation[:, 2], [0, -1, 0])
     assert "cam_optical_frame" in scene.warning and "/tf" in scene.warning
 
 
 def test_the_table_top_preset_finds_what_stands_on_the_table(room):
     frame = Frame([replace(room, ids=None)], pose=camera_pose(0))
-    found = np.array([item.centre for item in find_objects(frame, 1024, Settings(segment=True)).objects])
+    found = np.array([item.centre for item in find_objects(frame, Settings(segment=True)).objects])
     assert len(found) == 4
     assert cKDTree(found[:, :2]).query([(p.x, p.y) for p in ROOM if p.z])[0].max() < 0.15
 
 
 def test_segmenting_a_real_table_top(shared):
     cloud = read_cloud(shared / "data/sensor_files/mosd_test47_labelled.pcd", Settings())
-    up = find_objects(Frame([cloud]), 1024, Settings()).objects[0].box.rotation[:, 2]
+    up = find_objects(Frame([cloud]), Settings()).objects[0].box.rotation[:, 2]
     groups = [rows for _, rows in segment(cloud.xyz, up, Settings())]
     again = [rows for _, rows in segment(cloud.xyz, up, Settings())]
     assert all(np.array_equal(a, b) for a, b in zip(groups, again, strict=True))
@@ -128,5 +129,5 @@ def test_segmenting_a_real_lidar_scan(shared):
         Settings(segment=True, segment_preset="outdoor"),
     )
     record = next(bag.records([bag.topic_of(CLOUD, None, "")]))
-    objects = find_objects(Frame([decode(record.message, settings)]), 1024, settings).objects
+    objects = find_objects(Frame([decode(record.message, settings)]), settings).objects
     assert len(objects) >= 3 and all(0.5 < np.linalg.norm(item.box.size) < 26 for item in objects)

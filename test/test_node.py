@@ -146,7 +146,7 @@ def test_cache_services_and_restart(graph, tmp_path):
 
     assert graph.set("autosave_period", 0.2).successful
     graph.ask(shape("bottle"))
-    graph.until(lambda: len(cache_file.read(path).states["robust"].owners) == 4)
+    graph.until(lambda: sum(cache_file.read(path).summary()["prototypes"]["robust"].values()) == 4)
     assert graph.set("autosave_period", 999).successful
     graph.ask(shape("lamp"))
     twin = graph.start("-r", "__node:=twin", "-r", "objects:=other", cache_path=path)
@@ -285,13 +285,11 @@ def test_an_encoder_error_costs_one_frame(graph, make, encoder, monkeypatch):
     )
     worker = Worker(classifier, TransformTree(), Recent(), *outputs)
     with monkeypatch.context() as patch:
-        patch.setattr(encoder, "features", lambda *_: 1 / 0)
+        patch.setattr(encoder, "embed", lambda *_: 1 / 0)
         worker.inbox.put(ros_cloud(TRIO), classifier.settings)
         graph.until(lambda: worker.fault)
     assert (
         labels(graph.next("detections", lambda: worker.inbox.put(ros_cloud(TRIO, 1.1), classifier.settings)))
         == NAMES
     )
-    assert (
-        worker.stop() and classifier.counters.counts["failed"] == 1 and classifier.memory.adapter.fill[0] == 3
-    )
+    assert worker.stop() and classifier.counters.counts["failed"] == 1 and classifier.fill[0] == 3

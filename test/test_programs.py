@@ -24,7 +24,7 @@ def test_the_demo_names_the_room(tmp_path):
     pytest.importorskip("rclpy")
     picture = tmp_path / "demo.png"
     run = subprocess.run(
-        [sys.executable, "-m", "uniadapter_ros.ros.demo", "--picture", picture],
+        [sys.executable, "-m", "uniadapter_ros.demo", "--picture", picture],
         capture_output=True,
         text=True,
         timeout=700,

@@ -98,7 +98,7 @@ def test_presets_repeats_and_prompts():
 def test_unusable_class_lists(tmp_path):
     (tmp_path / "a.csv").write_text("1,chair\n2,table\n")
     for classes, cause in (
-        ([], "1 to"),
+        ([f"name {n}" for n in range(5001)], "at most 5000"),
         (["Unknown"], "reserved"),
         ([str(tmp_path / "a.csv")], "add a header"),
     ):

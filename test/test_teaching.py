@@ -4,7 +4,7 @@ from support import class_folders, command, failure, shape
 
 from benchmarks.teaching import turntable
 from uniadapter_ros import Classifier, UniAdapterError
-from uniadapter_ros.cache.store import Keeper
+from uniadapter_ros.cache.store import CacheStore
 from uniadapter_ros.demo.furniture import MESHES
 
 
@@ -58,9 +58,10 @@ def test_what_cannot_be_taught(make):
 
 def test_examples_and_their_removal_follow_a_node_to_another_encoder(make, tiny_models):
     def session(classifier, action):
-        keeper = Keeper(classifier, "/robot/uniadapter")
-        result = action(classifier)
-        keeper.close()
+        store = CacheStore(classifier, "/robot/uniadapter")
+        with store.teaching():
+            result = action(classifier)
+        store.close()
         return result
 
     session(make(), lambda c: c.teach(shape("mug"), "mine"))
@@ -79,10 +80,10 @@ def test_the_command_teaches_the_nodes_own_file(make, tmp_path, capsys):
         == 2
     )
     classifier = make()
-    keeper = Keeper(classifier, "/uniadapter")
+    store = CacheStore(classifier, "/uniadapter")
     assert label(classifier, shape("vase", 7)) == "urn"
     assert "in use" in failure(capsys, "teach", folder)
-    keeper.close()
+    store.close()
     assert "--name" in failure(capsys, "teach", folder / "mug")
 
 

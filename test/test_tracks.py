@@ -94,7 +94,7 @@ def test_time_running_back_restarts_tracks_and_keeps_the_cache(make):
     classifier = make()
     first = see(classifier, 50, Cloud(shape("chair")))
     assert see(classifier, 0, Cloud(shape("chair"))) != first
-    assert classifier.snapshot().states["robust"].rows["counts"].sum() == 2
+    assert classifier.recognizer.lead.learned().states["robust"].rows["counts"].sum() == 2
     assert (
         len({classifier.observe(Frame([Cloud(shape("chair", n))], 0, "map"))[0].id for n in range(30)}) == 1
     )

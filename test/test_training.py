@@ -5,6 +5,7 @@ from support import class_folders, command, failure, shape
 
 from uniadapter_ros import Classifier, load_encoder
 from uniadapter_ros.adapters.robust import gate_weights
+from uniadapter_ros.cli import main
 from uniadapter_ros.encoders.base import probe_clouds
 from uniadapter_ros.encoders.clipoint import confident_views, stacked
 from uniadapter_ros.encoders.depth_maps import depth_maps, view_axes
@@ -146,11 +147,11 @@ def test_finetuning_gives_a_bundle_that_the_pipeline_loads(
     run = arguments(kind, tmp_path / "bag", *options, "--learning-rate", 0.003, "-o", tmp_path / "out.bundle")
     assert command(capsys, *run)["target"] == 6
     classifier = Classifier(tmp_path / "out.bundle")
-    cosines = classifier.encoder.encode(probe) @ classifier.memory.adapter.class_embeddings.T
+    cosines = classifier.encoder.encode(probe) @ classifier.recognizer.lead.adapter.class_embeddings.T
     assert np.allclose(cosines / classifier.encoder.temperature, expected[0], rtol=0.02, atol=0.1)
     assert b"lora" not in (tmp_path / "out.bundle").read_bytes()
     predictions = classifier.classify([shape(name, 99, yaw=1) for name in NAMES])
-    assert classifier.classes == sorted(NAMES) and classifier.memory.adapter.fill[0]
+    assert classifier.classes == sorted(NAMES) and classifier.fill[0]
     if variant == "V":  # the one that is trained long enough to learn
         assert [p.label for p in predictions] == NAMES
 
@@ -176,8 +177,7 @@ def test_finetuning_is_seeded_resumes_exactly_and_reads_no_target_label(
     expected = load_encoder(tmp_path / "out.bundle")
     monkeypatch.setattr(finetune, "_SAVE_EVERY", 0)
     saves = stop_after(monkeypatch, 2)
-    with pytest.raises(AssertionError):
-        command(capsys, *run)
+    assert main(list(map(str, run))) == 130 and saves == [2, 4]  # as after Ctrl-C
     assert "other data or options" in failure(capsys, *run, "--seed", 1)
     command(capsys, *run)
     assert saves == [2, 4, 6] and load_encoder(tmp_path / "out.bundle").fingerprint == expected.fingerprint

@@ -8,12 +8,29 @@ if TYPE_CHECKING:
     from uniadapter_ros.classifier import Classifier
     from uniadapter_ros.encoders import load_encoder
     from uniadapter_ros.errors import UniAdapterError
+    from uniadapter_ros.geometry.cloud import Cloud
+    from uniadapter_ros.geometry.pose import Pose
+    from uniadapter_ros.inputs.frames import Frame
+    from uniadapter_ros.prediction import Prediction
 
-__version__ = "0.1.0"
-__all__ = ["Classifier", "UniAdapterError", "load_encoder", "make_adapter"]
+__version__ = "0.2.0"
+__all__ = [
+    "Classifier",
+    "Cloud",
+    "Frame",
+    "Pose",
+    "Prediction",
+    "UniAdapterError",
+    "load_encoder",
+    "make_adapter",
+]
 
 _HOMES = {
     "Classifier": "classifier",
+    "Cloud": "geometry.cloud",
+    "Frame": "inputs.frames",
+    "Pose": "geometry.pose",
+    "Prediction": "prediction",
     "UniAdapterError": "errors",
     "load_encoder": "encoders",
     "make_adapter": "adapters",

@@ -1,103 +1,361 @@
-"""The pipeline: objects -> prepared points -> embedding -> adapted scores -> prediction."""
+"""The pipeline: clouds -> observations -> tracks -> an embedding per encoder -> evidence -> predictions."""
 
 import copy
-from collections.abc import Iterable, Sequence
+import logging
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from uniadapter_ros.cache import file as cache_file
+from uniadapter_ros.cache.contents import Contents
+from uniadapter_ros.encoders import load_encoders
 from uniadapter_ros.encoders.base import Encoder, probe_clouds
+from uniadapter_ros.encoders.embedding import Embedding
+from uniadapter_ros.errors import ModelError, SettingError
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.planes import open3d
 from uniadapter_ros.geometry.pose import Pose
-from uniadapter_ros.inputs.frames import Frame, Scene, find_objects
-from uniadapter_ros.learner import Learner
-from uniadapter_ros.memory import Memory
-from uniadapter_ros.objects.observation import Object
+from uniadapter_ros.inputs.frames import Frame
+from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.objects.scene import Scene, find_objects, lone_object
 from uniadapter_ros.prediction import Prediction
-from uniadapter_ros.settings import Settings
+from uniadapter_ros.recognition.building import Plan, new_recognizer, next_recognizer, quickest_first
+from uniadapter_ros.recognition.examples import Example, Specimen, TaughtExamples
+from uniadapter_ros.recognition.learned import Learned
+from uniadapter_ros.recognition.recognizer import Recognizer
+from uniadapter_ros.settings import RULES, Settings
 from uniadapter_ros.support.counters import Counters
+from uniadapter_ros.tracking import schedule
+from uniadapter_ros.tracking.backlog import Backlog
+from uniadapter_ros.tracking.track import Track
 from uniadapter_ros.tracking.tracker import Tracker
+from uniadapter_ros.vocabulary.classes import parse_classes
 
-_CHUNK = 256  # objects prepared at a time
+_CHUNK = 256  # objects embedded at a time
+
+_log = logging.getLogger(__name__)
 
 
-class Classifier(Learner):
+class _State(NamedTuple):
+    settings: Settings
+    recognizer: Recognizer
+
+
+class Classifier:
     """Names point clouds, and adapts as it goes. Takes any setting by keyword.
 
     One thread may classify while others teach, save, load, reset or update.
     """
 
-    def __init__(self, encoder: str | Path | Encoder | None = None, **settings: Any) -> None:
-        super().__init__(encoder, **settings)
-        self._tracker, self._tracked_revision = Tracker(), self.revision
+    def __init__(
+        self,
+        encoder: str | Path | Encoder | Sequence[Encoder] | None = None,
+        settings: Settings | None = None,
+        **given: Any,
+    ) -> None:
+        """With encoders that are loaded already, `settings` stands in for the defaults."""
+        if encoder is None or isinstance(encoder, str | Path):
+            encoders, settings = load_encoders({"encoder": encoder, **given})
+        else:
+            encoders = [encoder] if isinstance(encoder, Encoder) else list(encoder)
+            settings = (settings or Settings()).updated(given)
+        self.encoders = quickest_first(encoders)
+        self.fault = ""  # the last error of a slow encoder
+        plan = Plan(self.encoders, settings, parse_classes(settings.classes), TaughtExamples())
+        self._state = _State(settings, new_recognizer(plan))
+        self._step = threading.RLock()  # held briefly, while adapters or tracks are touched
+        self._writer = threading.RLock()  # held throughout every change of the state
+        self._tracker = Tracker()
+        self._backlog = Backlog()
+        self._files: dict[Path, cache_file.CacheFile] = {}
+
+    @classmethod
+    @contextmanager
+    def starting(cls, encoders: Sequence[Encoder], settings: Settings) -> Iterator["Classifier"]:
+        """One that gets its classes only when the block ends.
+
+        A name that is taught in a cache loaded in the block then needs no text model.
+        """
+        parse_classes(settings.classes)  # a mistake is reported before the block's work
+        classifier = cls(encoders, settings, classes=())
+        yield classifier
+        classifier.update(classes=settings.classes)
+
+    # Naming
 
     def classify(self, clouds: Iterable[Any]) -> list[Prediction]:
         """Name unrelated objects, each [n, 3] or [n, 6] (xyz in metres, +Z up; rgb 0 to 1)."""
-        items = [self._prepared(points) for points in clouds]
-        return [p for start in range(0, len(items), _CHUNK) for p in self.name(items[start : start + _CHUNK])]
+        observations = [self._observed(points) for points in clouds]
+        predictions = []
+        for start in range(0, len(observations), _CHUNK):
+            chunk = observations[start : start + _CHUNK]
+            predictions += self.name(chunk, self.embed(chunk), start)
+        return predictions
 
-    def observe(self, frame: Frame) -> list[Prediction]:
-        """Name the objects of a stamped frame, following them from the frames before."""
-        return self.follow(self.find(frame))
+    def observe(self, frame: Frame, hurry: Callable[[], bool] | None = None) -> list[Prediction]:
+        """Name the objects of a frame, following them from the frames before.
+
+        It waits for the slow encoders until `hurry` returns True, as when a newer frame has come.
+        They then work on beside the caller, and their evidence joins in a later frame.
+        """
+        return self.follow(self.find(frame), hurry)
 
     def find(self, frame: Frame) -> Scene:
-        """The first half of `observe`: a frame's objects, prepared."""
+        """The first half of `observe`: a frame's objects."""
         with self.counters.timing("prepare"):
-            return find_objects(frame, self.encoder.model.points, self.settings)
+            return find_objects(frame, self.settings)
 
-    def name(self, items: Sequence[Object]) -> list[Prediction]:
-        """Name prepared objects, with no tracks."""
-        self.encode(items)
-        with self._lock, self.counters.timing("adapt"):
-            return [
-                Prediction.of(
-                    item,
-                    item.id or str(n),
-                    None if item.problem else self._step(item),
-                    self.memory.names,
-                    self.settings,
-                )
-                for n, item in enumerate(items)
-            ]
-
-    def follow(self, scene: Scene) -> list[Prediction]:
-        """The second half of `observe`: name a scene's objects through their tracks."""
-        settings, tracker = self.settings, self._tracker
-        if not settings.tracking:
-            return self.name(scene.objects)
-        with self.counters.timing("track"):
+    def follow(self, scene: Scene, hurry: Callable[[], bool] | None = None) -> list[Prediction]:
+        """The second half of `observe`. Encoders run outside the lock."""
+        settings, recognizer = self._state
+        tracker = self._tracker
+        with self._step, self.counters.timing("track"):
             tracks = tracker.follow(scene, settings)
-        while True:
-            if self._tracked_revision != self.revision:
-                self._tracked_revision = self.revision
-                tracker.forget_evidence()
-            chosen = tracker.to_encode(tracks, settings)
-            self.encode([track.latest for track in chosen])  # slow, so outside the lock
-            with self._lock, self.counters.timing("adapt"):
-                if self._tracked_revision != self.revision:
-                    continue  # the classes changed meanwhile; what was encoded is kept
-                for track in chosen:
-                    tracker.record(track, self._step(track.latest))
-                tracker.name(tracks, settings)
-                return [
-                    Prediction.of(
-                        t.latest,
-                        t.id,
-                        None if t.jumped or t.latest.problem else t.evidence,
-                        self.memory.names,
-                        settings,
-                    )
-                    for t in tracks
-                ]
+            due = schedule.for_the_lead(tracks, settings)
+        embeddings = self._embed_with_lead([track.latest for track in due], recognizer)
+        with self._step, self.counters.timing("adapt"):
+            for track, embedding in zip(due, embeddings, strict=True):
+                track.add_look(self.recognizer.learn(embedding, track.latest.sample), self.recognizer)
+            self._backlog.withdraw()
+            self._join_slow_evidence(tolerant=hurry is not None)
+            self._backlog.add(schedule.for_the_slow(tracks, self.recognizer), self.recognizer)
+        self._backlog.wait(hurry or (lambda: False))
+        with self._step, self.counters.timing("conclude"):
+            self._join_slow_evidence(tolerant=hurry is not None)
+            tracker.give_ids(scene, tracks, self.recognizer, settings)
+            return [self._prediction(track) for track in tracks]
+
+    def embed(self, observations: Sequence[Observation]) -> list[list[Embedding]]:
+        """For each observation, an embedding from each encoder; none if it cannot be named."""
+        recognizer = self.recognizer
+        usable = [observation for observation in observations if not observation.problem]
+        columns = [self._embed_with_lead(usable, recognizer)]
+        columns += [recognizer.embed(channel, usable) for channel in recognizer.slow]
+        rows = zip(*columns, strict=True)
+        return [[] if observation.problem else list(next(rows)) for observation in observations]
+
+    def name(
+        self, observations: Sequence[Observation], embeddings: Sequence[Sequence[Embedding]], first: int = 0
+    ) -> list[Prediction]:
+        """Name what `embed` has embedded, with no tracks. Objects with no id are numbered from `first`."""
+        predictions = []
+        for number, (observation, own) in enumerate(zip(observations, embeddings, strict=True), first):
+            with self._step:
+                settings, recognizer = self._state
+                views = [(recognizer.learn(embedding, observation.sample), 1.0) for embedding in own]
+            belief = recognizer.conclude(views) if views else None
+            predictions.append(Prediction.of(observation, observation.id or str(number), belief, settings))
+        return predictions
+
+    def reset_tracks(self) -> None:
+        """Start again as if no frame had been seen. What was learned stays."""
+        with self._step:
+            self._tracker = Tracker()
+            self._backlog.close(patience=0)
+
+    def close(self, patience: float | None = None) -> bool:
+        """Stop the slow encoders' work. Returns whether it ended within `patience` seconds."""
+        with self._step:
+            return self._backlog.close(patience)
 
     def warm_up(self) -> None:
-        """Run every stage once on a scratch copy, so that the first real frame compiles nothing."""
-        scratch, solids = copy.copy(self), probe_clouds(2)[:, :, :3]
-        scratch.memory = Memory(self.encoder, self.memory.vocabulary, self._empty(), self.settings)
-        scratch.settings, scratch.counters, scratch._tracker = Settings(), Counters(), Tracker()
-        for xyz in solids:
+        """Run every stage once on a scratch classifier, so that the first real frame compiles nothing."""
+        plan = Plan([self.encoder], self.settings, self.recognizer.listed, self.examples)
+        scratch = copy.copy(self)
+        scratch._state = _State(Settings(), new_recognizer(plan, like=self.recognizer))
+        scratch._tracker = Tracker()
+        solids = probe_clouds(2)[:, :, :3]
+        for xyz in (solids[0], solids[0], solids[1]):
             scratch.observe(Frame([Cloud(xyz, None, np.zeros(len(xyz)), "label")], pose=Pose()))
         if self.settings.segment:
             open3d()
+
+    # Teaching
+
+    def teach(self, points: Any, name: str) -> str:
+        """Give points or a prediction their right name, new or existing. Returns the example's id."""
+        example = Example.of(self._specimen(points), name)
+        self.add_examples([example])
+        return example.id
+
+    def add_examples(self, lessons: Iterable[Example]) -> None:
+        """Teach several objects, all or none."""
+        with self._writer:
+            self._install(examples=self.examples.added(lessons))
+
+    def set_examples(self, examples: TaughtExamples) -> None:
+        """Use these in place of the present ones."""
+        with self._writer:
+            self._install(examples=examples)
+
+    def adopt(self, examples: Iterable[Example]) -> None:
+        """Take in examples that were taught elsewhere, under any encoder."""
+        with self._writer:
+            self._install(examples=self.examples.joined(examples))
+
+    def forget(self, name_or_id: str) -> int:
+        """Remove one example, or all of one name. Returns how many."""
+        with self._writer:
+            ids = self.examples.find(name_or_id)
+            self._install(examples=self.examples.without(ids))
+            return len(ids)
+
+    def taught(self) -> list[dict[str, Any]]:
+        """The id, name and number of points of each example."""
+        return self.examples.summary()
+
+    # The cache and the settings
+
+    def snapshot(self) -> Contents:
+        """A copy of all that was learned and taught."""
+        with self._step:
+            return Contents(self.recognizer.learned(), self.examples)
+
+    def blank(self) -> Contents:
+        """What a cache of these encoders holds before anything is learned."""
+        return Contents({e.fingerprint: Learned(e.model.name, e.fingerprint) for e in self.encoders})
+
+    def restore(self, contents: Contents, alone: bool = False) -> None:
+        """Continue from a cache. Its examples join those taught here, or with `alone` replace them."""
+        with self._writer:
+            examples = contents.examples if alone else self.examples.joined(contents.examples)
+            self._install(examples=examples, learned=contents.learned)
+            self.counters.counts["restored"] += 1
+
+    def reset(self) -> None:
+        """Forget what was learned without labels. Taught examples stay."""
+        self.restore(self.blank())
+
+    def save(self, path: str | Path) -> None:
+        """Write the cache atomically. A file that is not a cache of these encoders is left alone."""
+        with self._writer:
+            self._file(path).save(self.snapshot())
+
+    def load(self, path: str | Path) -> None:
+        """Continue from a saved cache. If it is refused, nothing changes."""
+        with self._writer:
+            file = self._file(path)
+            digest = file.digest()
+            self.restore(cache_file.read(file.path, self.blank()))
+            file.accept(digest)
+
+    def update(self, **changes: Any) -> None:
+        """Change settings, all or none. Classes that remain keep their prototypes."""
+        with self._writer:
+            settings = self.settings.updated(changes)
+            for name in changes:
+                if RULES[name].fixed and getattr(settings, name) != getattr(self.settings, name):
+                    raise SettingError(f"{name} cannot change while the encoder is loaded")
+            listed = parse_classes(settings.classes) if "classes" in changes else self.recognizer.listed
+            self._install(settings=settings, listed=listed)
+
+    # What it holds
+
+    @property
+    def settings(self) -> Settings:
+        return self._state.settings
+
+    @property
+    def recognizer(self) -> Recognizer:
+        """Every change of the classes, the examples or the cache gives a new one."""
+        return self._state.recognizer
+
+    @property
+    def counters(self) -> Counters:
+        return self.recognizer.counters
+
+    @property
+    def encoder(self) -> Encoder:
+        """The lead: the quickest encoder, which sees every frame."""
+        return self.encoders[0]
+
+    @property
+    def description(self) -> str:
+        return " + ".join(encoder.description for encoder in self.encoders)
+
+    @property
+    def classes(self) -> list[str]:
+        """Every name that can be given: those listed, then those that are only taught."""
+        return list(self.recognizer.names)
+
+    @property
+    def examples(self) -> TaughtExamples:
+        return self.recognizer.examples
+
+    @property
+    def fill(self) -> tuple[int, int]:
+        """How many prototypes the adapters hold, and how many they could."""
+        fills = [channel.fill for channel in self.recognizer.channels.values()]
+        return sum(held for held, _ in fills), sum(room for _, room in fills)
+
+    @property
+    def waiting(self) -> int:
+        """How many views the slow encoders have yet to answer."""
+        return len(self._backlog)
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        """A value that changes whenever what has been learned does."""
+        return self.counters.counts["restored"], self.counters.counts["learned"]
+
+    def _install(self, **changes: Any) -> None:
+        """Put a recognizer with these parts of its plan changed in place. The caller is the writer."""
+        settings, running = self._state
+        plan = replace(Plan(self.encoders, settings, running.listed, running.examples), **changes)
+        with next_recognizer(plan, running, self._step) as recognizer:
+            self._state = _State(plan.settings, recognizer)
+
+    def _embed_with_lead(
+        self, observations: Sequence[Observation], recognizer: Recognizer
+    ) -> list[Embedding]:
+        if not observations:
+            return []
+        with self.counters.timing("encode"):
+            embeddings = recognizer.embed(recognizer.lead, observations)
+        self.counters.counts["encoded"] += len(embeddings)
+        return embeddings
+
+    def _join_slow_evidence(self, tolerant: bool) -> None:
+        """A stream goes on without the evidence of an encoder that fails. A full answer cannot."""
+        for job, outcome in self._backlog.collect():
+            if isinstance(outcome, Embedding):
+                job.track.add_slow(job.spell, self.recognizer.learn(outcome, job.observation.sample))
+                continue
+            self.fault = f"{job.channel.encoder.model.name} failed on an object: {outcome}"
+            self.counters.counts["slow failures"] += 1
+            if not tolerant:
+                raise ModelError(self.fault) from outcome
+            _log.error("%s", self.fault, exc_info=None if isinstance(outcome, ModelError) else outcome)
+
+    def _prediction(self, track: Track) -> Prediction:
+        settings, recognizer = self._state
+        spell = track.spell
+        # The last look stands for the unchanged frames after it, so recent detections share its points.
+        shown = (
+            spell.looked if spell.looked and settings.reuse and not settings.encode_budget else spell.latest
+        )
+        specimen = Specimen(shown, spell.identity if settings.tracking else None)
+        return Prediction.of(spell.latest, spell.id, spell.belief(recognizer), settings, specimen)
+
+    def _observed(self, points: Any) -> Observation:
+        if isinstance(points, Observation):
+            return points
+        cloud = points.measured() if isinstance(points, Cloud) else Cloud.from_array(points)
+        return lone_object(cloud, self.settings)
+
+    def _specimen(self, points: Any) -> Specimen:
+        if isinstance(points, Prediction):
+            return points.specimen
+        if isinstance(points, Specimen):
+            return points
+        observation = self._observed(points)
+        with self._step:
+            return Specimen(observation, self._tracker.identity_of(observation))
+
+    def _file(self, path: str | Path) -> cache_file.CacheFile:
+        return self._files.setdefault(Path(path).expanduser().resolve(), cache_file.CacheFile(path))

@@ -1,26 +1,28 @@
 """What the pipeline says about one object."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from uniadapter_ros.geometry.boxes import Box
-from uniadapter_ros.objects.observation import Object
+from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.recognition.examples import Specimen
+from uniadapter_ros.recognition.recognizer import Belief
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.vocabulary.classes import UNKNOWN
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """`results` are names and probabilities, best first, and never empty."""
+    """One object's names with their probabilities, best first and never empty, and where it is."""
 
     results: tuple[tuple[str, float], ...]
-    item: Object
+    observation: Observation
+    specimen: Specimen  # what teaching this prediction keeps
     id: str = ""
     reason: str = ""  # why the label is `unknown`
-    probabilities: np.ndarray | None = None  # of every class, before `temperature`
+    probabilities: np.ndarray | None = None  # of every class if it has one, before `temperature`
 
     @property
     def label(self) -> str:
@@ -32,25 +34,45 @@ class Prediction:
 
     @property
     def box(self) -> Box | None:
-        """In the input's frame; None for an object with no points."""
-        return self.item.box
+        """The upright box in the input's frame; None for an object with no points."""
+        return self.observation.box
+
+    @property
+    def points(self) -> np.ndarray:
+        """The object's [n, 3] points in the input's frame; of more than 10,000, a random 10,000."""
+        return self.observation.points
 
     @classmethod
     def of(
-        cls, item: Object, id: str, probabilities: np.ndarray | None, names: Sequence[str], settings: Settings
+        cls,
+        observation: Observation,
+        id: str,
+        belief: Belief | None,
+        settings: Settings,
+        specimen: Specimen | None = None,
     ) -> "Prediction":
-        if probabilities is None:
-            return cls(((UNKNOWN, 0.0),), item, id, item.problem or "waiting for the encoder (encode_budget)")
-        ranked = np.argsort(-probabilities, kind="stable")[: settings.top_k]
+        specimen = specimen or Specimen(observation)
+        if belief is None:
+            reason = observation.problem or "waiting for the encoder (encode_budget)"
+            return cls(((UNKNOWN, 0.0),), observation, specimen, id, reason)
+        unknown = float(belief.chances[-1])
+        if not belief.names:
+            return cls(((UNKNOWN, unknown),), observation, specimen, id, "no class is listed or taught")
+        probabilities = belief.chances[:-1] + np.finfo(float).tiny
+        probabilities /= probabilities.sum()
         shares = (probabilities / probabilities.max()) ** (1 / settings.temperature)
-        results = tuple(
-            zip((names[k] for k in ranked), (shares[ranked] / shares.sum()).tolist(), strict=True)
-        )
-        if results[0][1] < settings.min_confidence:
-            return cls(
-                ((UNKNOWN, 1 - results[0][1]), *results), item, id, "below min_confidence", probabilities
-            )
-        return cls(results, item, id, "", probabilities)
+        shares *= (1 - unknown) / shares.sum()
+        ranked = np.argsort(-probabilities, kind="stable")[: settings.top_k]
+        results = tuple((belief.names[k], float(shares[k])) for k in ranked.tolist())
+        best = results[0][1]
+        reason = ""
+        if belief.best == len(belief.names):
+            reason = "it resembles none of the classes"
+            results = ((UNKNOWN, unknown), *results)
+        elif best < settings.min_confidence:
+            reason = "below min_confidence"
+            results = ((UNKNOWN, 1 - best), *results)
+        return cls(results, observation, specimen, id, reason, probabilities)
 
     def as_dict(self) -> dict[str, Any]:
         """For JSON."""

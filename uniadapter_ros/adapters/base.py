@@ -39,14 +39,22 @@ class Adapter:
 
     def step(self, embedding: np.ndarray, parts: np.ndarray | None = None) -> np.ndarray:
         """Learn from one [d] embedding, and return its [K] scores. The label is their argmax."""
+        vector = self._checked(embedding, parts)
+        return self._step(vector, self.cosines(vector), parts)
+
+    def score(self, embedding: np.ndarray, parts: np.ndarray | None = None) -> np.ndarray:
+        """The [K] scores of one [d] embedding under what was learned so far. Nothing changes."""
+        vector = self._checked(embedding, parts)
+        return self._score(vector, self.cosines(vector), parts)
+
+    def _checked(self, embedding: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         vector = np.asarray(embedding, np.float32)
         if vector.shape != (self.dimension,):
             raise UniAdapterError(f"expected an embedding of {self.dimension}, not {vector.shape}")
         length = float(np.sqrt(vector @ vector))
         if not 0 < length < np.inf or (parts is not None and not np.isfinite(parts).all()):
             raise UniAdapterError("the embedding is zero or not finite")
-        vector = vector / np.float32(length)
-        return self._step(vector, self.cosines(vector), parts)
+        return vector / np.float32(length)
 
     def cosines(self, vector: np.ndarray) -> np.ndarray:
         """The [K] scores of a unit float32 vector with no adaptation (Eq. 2)."""
@@ -79,4 +87,11 @@ class Adapter:
         """Forget everything and continue from `state`."""
 
     def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
+        self._learn(vector, cosines)
+        return self._score(vector, cosines, parts)
+
+    def _learn(self, vector: np.ndarray, cosines: np.ndarray) -> None:
+        """Take a unit sample in."""
+
+    def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         return cosines

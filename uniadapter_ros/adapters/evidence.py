@@ -25,12 +25,40 @@ EVIDENCE = (
     "recent prior",
     "prototypes",
 )
-STATISTICS = 22
+
+
+class Statistics(NamedTuple):
+    """What the gate is told. None names a class. The shipped gate was fitted to this order."""
+
+    log_count: float  # of prototypes, each counted as far as it has not faded
+    scarcity: float
+    log_classes: float
+    # Variety: a biased encoder piles varied things onto few names; a narrow world has few things.
+    raw_prior_entropy: float
+    prior_entropy: float
+    recent_entropy: float
+    log_raw_concentration: float
+    log_spread: float  # of a class's logit over the prototypes
+    log_spread_over_bias: float
+    raw_sureness: float  # of the prototypes' pseudo-labels
+    sureness: float  # the same, without the bias
+    log_alignment: float  # mean squared cosine between the sample and the prototypes
+    # How well the cache knows this sample.
+    novelty: float
+    is_repeat: float
+    near_similarity: float
+    wide_similarity: float
+    log_surprise: float  # of its logits, given their usual spread
+    confidence: float
+    debiased_confidence: float
+    vote_confidence: float
+    vote_agreement: float  # between it and its neighbours
+    steadiness: float  # overlap of the recent prior with the long one
 
 
 class Reading(NamedTuple):
     evidence: np.ndarray  # [len(EVIDENCE), K]
-    statistics: np.ndarray  # [STATISTICS], none of which names a class
+    statistics: np.ndarray  # in the order of `Statistics`
     nearest: int  # slot
     novelty: float  # squared distance to it, over that between two typical prototypes
 
@@ -156,35 +184,31 @@ def read_cache(
 
     chances, debiased = _softmax(own), _softmax(own - DEBIAS * bias)
     energy = (bias * bias).mean()
-    statistics = np.array(
-        [
-            np.log(count),
-            1 / np.sqrt(count),
-            np.log(classes),
-            # Variety: a biased encoder piles varied things onto few names; a narrow world has few things.
-            _entropy(raw_prior),
-            _entropy(prior),
-            _entropy(recent),
-            np.log((raw_prior * raw_prior).sum()),
-            np.log(typical + 0.05),
-            np.log((typical + 0.05) / (energy + 0.05)),
-            raw_sureness,
-            sureness,
-            np.log((weights * cosines * cosines).sum() + 1e-3),
-            # How well the cache knows this sample.
-            min(novelty, 1.5),
-            1.0 * (novelty < repeat),
-            (sharp * cosines[near]).sum(),
-            cosines[near].mean(),
-            np.log((((own - bias) ** 2).mean() + 0.05) / (typical + 0.05)),
-            chances.max(),
-            debiased.max(),
-            wide_votes.max(),
-            (debiased * wide_votes).sum(),
-            np.sqrt(recent * prior).sum(),
-        ]
+    statistics = Statistics(
+        log_count=np.log(count),
+        scarcity=1 / np.sqrt(count),
+        log_classes=np.log(classes),
+        raw_prior_entropy=_entropy(raw_prior),
+        prior_entropy=_entropy(prior),
+        recent_entropy=_entropy(recent),
+        log_raw_concentration=np.log((raw_prior * raw_prior).sum()),
+        log_spread=np.log(typical + 0.05),
+        log_spread_over_bias=np.log((typical + 0.05) / (energy + 0.05)),
+        raw_sureness=raw_sureness,
+        sureness=sureness,
+        log_alignment=np.log((weights * cosines * cosines).sum() + 1e-3),
+        novelty=min(novelty, 1.5),
+        is_repeat=1.0 * (novelty < repeat),
+        near_similarity=(sharp * cosines[near]).sum(),
+        wide_similarity=cosines[near].mean(),
+        log_surprise=np.log((((own - bias) ** 2).mean() + 0.05) / (typical + 0.05)),
+        confidence=chances.max(),
+        debiased_confidence=debiased.max(),
+        vote_confidence=wide_votes.max(),
+        vote_agreement=(debiased * wide_votes).sum(),
+        steadiness=np.sqrt(recent * prior).sum(),
     )
-    return Reading(evidence, statistics, nearest, novelty)
+    return Reading(evidence, np.array(statistics), nearest, novelty)
 
 
 @kernel

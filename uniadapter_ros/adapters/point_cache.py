@@ -30,8 +30,8 @@ class PointCache(TDA):
         if (place := self._positive.offer(owner, vector, doubt)) is not None:
             self._parts[owner, place] = 0 if parts is None else parts
 
-    def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
-        scores = super()._step(vector, cosines, parts)
+    def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
+        scores = super()._score(vector, cosines, parts)
         if parts is None:
             return scores
         local = affinity(self._parts, np.asarray(parts, np.float32).mean(0), *self.kernel)

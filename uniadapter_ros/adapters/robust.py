@@ -61,10 +61,7 @@ class RobustAdapter(PrototypeAdapter):
 
     def learn(self, vector: np.ndarray, cosines: np.ndarray) -> Reading | None:
         """Read the cache for a unit sample, then take the sample in. An empty cache says nothing."""
-        size, reading = self.size, None
-        if size:
-            cached = self.vectors[:size], self._logits[:size], self._pseudo_labels[:size], self.counts[:size]
-            reading = read_cache(*cached, self._ages[:size], MEMORY, vector, _centred_logits(cosines), REPEAT)
+        reading = self._read(vector, cosines)
         if reading and reading.novelty < REPEAT:
             self.merge(reading.nearest, vector, softmax(LOGIT_SCALE * cosines))
             self._ages[reading.nearest] = min(self._ages[reading.nearest], MEMORY / 2)
@@ -74,6 +71,13 @@ class RobustAdapter(PrototypeAdapter):
             self._ages += 1
             self._ages[slot] = 0
         return reading
+
+    def _read(self, vector: np.ndarray, cosines: np.ndarray) -> Reading | None:
+        size = self.size
+        if not size:
+            return None
+        cached = self.vectors[:size], self._logits[:size], self._pseudo_labels[:size], self.counts[:size]
+        return read_cache(*cached, self._ages[:size], MEMORY, vector, _centred_logits(cosines), REPEAT)
 
     def _slot_for(self, owner: int) -> int:
         """A free slot, or that of the prototype that will be missed least."""
@@ -88,11 +92,18 @@ class RobustAdapter(PrototypeAdapter):
         return int(np.where(owners == owner, ages, -1).argmax())
 
     def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
-        logits = LOGIT_SCALE * cosines
-        if reading := self.learn(vector, cosines):
-            weights = gate_weights(shipped_gate(), reading.statistics)
-            return (logits + weights[:-1] @ reading.evidence) * np.exp(weights[-1])
+        return _gated(cosines, self.learn(vector, cosines))
+
+    def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
+        return _gated(cosines, self._read(vector, cosines))
+
+
+def _gated(cosines: np.ndarray, reading: Reading | None) -> np.ndarray:
+    logits = LOGIT_SCALE * cosines
+    if reading is None:
         return logits
+    weights = gate_weights(shipped_gate(), reading.statistics)
+    return (logits + weights[:-1] @ reading.evidence) * np.exp(weights[-1])
 
 
 def _centred_logits(cosines: np.ndarray) -> np.ndarray:

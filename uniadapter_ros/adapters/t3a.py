@@ -28,8 +28,10 @@ class T3A(Adapter):
             self._queues.offer(owner, text, float(entropy(self.pseudo_label(text))))
         self._centres = unit(self._queues.vectors.sum(1))
 
-    def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
+    def _learn(self, vector: np.ndarray, cosines: np.ndarray) -> None:
         owner, doubt = int(cosines.argmax()), float(entropy(softmax(LOGIT_SCALE * cosines)))
         if self._queues.offer(owner, vector, doubt) is not None:
             self._centres[owner] = unit(self._queues.vectors[owner].sum(0))
+
+    def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         return dots(self._centres, vector).astype(np.float64)

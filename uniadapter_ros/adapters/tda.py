@@ -56,6 +56,10 @@ class TDA(Adapter):
         self._offer_positive(owner, vector, doubt, parts)
         if 0.2 < doubt / np.log2(max(self.classes, 2)) < 0.5:  # nats over bits, as the authors have it
             self._offer_negative(owner, vector, doubt)
+        return self._score(vector, cosines, parts)
+
+    def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
+        logits = LOGIT_SCALE * cosines
         positive = affinity(self._positive.vectors, vector, *self.kernel) * self._positive.used
         negative = affinity(self._negative.vectors, vector, 0.117, 1.0)
         return logits + positive.sum(1) - np.einsum("kn,knc->c", negative, self._rejects)

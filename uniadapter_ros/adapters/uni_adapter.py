@@ -41,7 +41,7 @@ class UniAdapter(PrototypeAdapter):
         if self._graph:
             self._graph.update(self.vectors[: self.size], slot, before)
 
-    def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
+    def _learn(self, vector: np.ndarray, cosines: np.ndarray) -> None:
         owner = int(cosines.argmax())  # Eq. 2
         slots = np.flatnonzero(self.owners[: self.size] == owner)
         if len(slots) < self.per_class:
@@ -49,6 +49,8 @@ class UniAdapter(PrototypeAdapter):
         else:
             nearest = slots[dots(self.vectors[slots], vector).argmax()]  # Eq. 3
             self.merge(nearest, vector, softmax(LOGIT_SCALE * cosines))
+
+    def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         if self._graph:
             self._relabel(self._graph.labels(self.size))
         members = np.bincount(self._labels[: self.size], minlength=self.classes)

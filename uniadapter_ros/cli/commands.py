@@ -10,6 +10,8 @@ from uniadapter_ros.cli.printing import print_json, print_table
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.settings import FIELDS, Settings
 
+_DEMO_FRAMES = 50
+
 
 def _given(args: Namespace) -> dict[str, Any]:
     """The settings in the parameter file and, over them, on the command line."""
@@ -30,11 +32,12 @@ def _options(kind: Any, args: Namespace) -> Any:
 def classify(args: Namespace) -> int:
     given = _given(args)
     from uniadapter_ros.classifier import Classifier
-    from uniadapter_ros.offline import classify_files
+    from uniadapter_ros.cli.classify import classify_files
+    from uniadapter_ros.encoders import load_encoders
 
-    classifier = Classifier(**given)
-    if "cache" in args:
-        classifier.load(args.cache)
+    with Classifier.starting(*load_encoders(given)) as classifier:
+        if "cache" in args:
+            classifier.load(args.cache)
     results, failed = [], False
     for path, outcome in classify_files(classifier, args.files):
         if isinstance(outcome, UniAdapterError):
@@ -76,9 +79,15 @@ def evaluate(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
+    from uniadapter_ros.demo.scene import scene_records
     from uniadapter_ros.evaluation.export import ExportOptions, export
+    from uniadapter_ros.inputs.recording import write_bag
 
-    export(args.source, args.bag, _options(ExportOptions, args))
+    options = _options(ExportOptions, args)
+    if args.source == Path("demo"):
+        write_bag(args.bag, scene_records(range(options.limit or _DEMO_FRAMES)))
+    else:
+        export(args.source, args.bag, options)
     print_json({"bag": str(args.bag)}) if args.json else print(f"wrote {args.bag}")
 
 
@@ -110,7 +119,7 @@ def teach(args: Namespace) -> None:
     changes = {name: getattr(args, name, None) for name in ("folder", "name", "from_cache", "forget")}
     if not any(changes.values()) and "list" not in args:
         raise UniAdapterError("give a FOLDER, --from-cache, --forget or --list")
-    from uniadapter_ros.offline import teach
+    from uniadapter_ros.cli.teach import teach
 
     path, examples = teach(given, getattr(args, "cache", None), args.node, **changes)
     if args.json:
@@ -122,7 +131,7 @@ def teach(args: Namespace) -> None:
 
 def prepare(args: Namespace) -> None:
     given = _given(args)
-    from uniadapter_ros.offline import prepare
+    from uniadapter_ros.cli.prepare import prepare
 
     classes = prepare(given, args.output)
     if args.json:
@@ -141,21 +150,12 @@ def finetune(args: Namespace) -> None:
 
 def cache(args: Namespace) -> None:
     from uniadapter_ros.cache import file as cache_file
+    from uniadapter_ros.cache.merge import merge_files
 
     if args.files[0] == Path("merge"):
         if "output" not in args or len(args.files) < 3:
             raise UniAdapterError("usage: uniadapter cache merge FILE FILE... --output FILE")
-        with cache_file.Claim(args.output):
-            if args.output.exists() and not any(
-                file.exists() and args.output.samefile(file) for file in args.files[1:]
-            ):
-                raise UniAdapterError(
-                    f"{args.output} exists: list it among the files to merge, or choose another name"
-                )
-            content = cache_file.merge(
-                [cache_file.read(file) for file in args.files[1:]], args.prototypes_per_class
-            )
-            cache_file.write(args.output, content)
+        content = merge_files(args.files[1:], args.output, args.prototypes_per_class)
     elif len(args.files) > 1:
         raise UniAdapterError("give one FILE, or `merge` and several")
     else:
@@ -164,9 +164,11 @@ def cache(args: Namespace) -> None:
     if args.json:
         print_json(summary)
         return
-    print(f"encoder {summary['encoder']}, fingerprint {summary['fingerprint']}")
-    for adapter, counts in summary["prototypes"].items():
-        print(f"\n{adapter}: {sum(counts.values())} prototypes")
-        print_table(list(counts.items()))
-    print(f"\n{len(summary['taught'])} taught example(s)")
+    for channel in summary["channels"]:
+        print(f"encoder {channel['encoder']}, fingerprint {channel['fingerprint']}\n")
+        for adapter, counts in channel["prototypes"].items():
+            print(f"{adapter}: {sum(counts.values())} prototypes")
+            print_table(list(counts.items()))
+            print()
+    print(f"{len(summary['taught'])} taught example(s)")
     print_table([list(example.values()) for example in summary["taught"]])

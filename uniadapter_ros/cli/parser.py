@@ -15,7 +15,9 @@ def positive(text: str) -> int:
 
 
 def natural(text: str) -> int:
-    return positive(str(int(text) + 1)) - 1
+    if int(text) < 0:
+        raise ValueError(text)
+    return int(text)
 
 
 def _command(commands: Any, name: str, summary: str, settings: bool = True) -> Any:

@@ -16,6 +16,7 @@ from torch import Tensor
 from uniadapter_ros import __version__
 from uniadapter_ros.encoders.catalog import Model
 from uniadapter_ros.encoders.devices import pick_device
+from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import CloudError, ModelError
 from uniadapter_ros.settings import PARTS, Settings
 from uniadapter_ros.support.numerics import unit
@@ -38,7 +39,7 @@ class Checkpoint:
 
 
 class Encoder(ABC):
-    """Maps clouds into the space of a text model."""
+    """Maps clouds into the space of a text model. It knows no vocabulary."""
 
     dimension: int
 
@@ -54,7 +55,7 @@ class Encoder(ABC):
         # The only classes that a supervised encoder knows; empty for an open vocabulary.
         self.trained_on = frozenset(map(class_key, checkpoint.facts.get("classes", ())))
         self.known_templates = tuple(checkpoint.facts.get("templates", ()))
-        self.class_embeddings: np.ndarray | None = None  # lets views be weighed by confidence
+        self.weight_count = sum(tensor.numel() for tensor in checkpoint.tensors.values())
         self._lock = threading.Lock()
 
     @property
@@ -80,29 +81,35 @@ class Encoder(ABC):
 
         N may differ between clouds. A viewpoint is the sensor's position in the same frame.
         """
-        return self.features(clouds, viewpoints)[:, 0]
+        vectors = [embedding.vector for embedding in self.embed(clouds, viewpoints)]
+        return np.array(vectors, np.float32).reshape(len(vectors), self.dimension)
 
-    def features(
+    def embed(
         self, clouds: Clouds, viewpoints: Viewpoints | None = None, parts: bool = False
-    ) -> np.ndarray:
-        """[B, 1 + P, d]: each embedding, then its parts if asked for and the model has tokens."""
-        batch = [np.asarray(cloud, np.float32) for cloud in clouds]
-        for cloud in batch:
+    ) -> list[Embedding]:
+        """As `encode`, but with each view apart, and with parts if asked for and the model has tokens."""
+        clouds = [np.asarray(cloud, np.float32) for cloud in clouds]
+        for cloud in clouds:
             if cloud.ndim != 2 or cloud.shape[1] != 6 or not len(cloud) or not np.isfinite(cloud).all():
                 raise CloudError(f"an encoder takes finite [N, 6] clouds; got shape {cloud.shape}")
-        viewpoints = [None] * len(batch) if viewpoints is None else viewpoints
-        results, done = [], 0
-        with self._lock, torch.inference_mode():
-            while done < len(batch):
-                chunk = slice(done, min(done + self.batch_size, len(batch)))
+        if viewpoints is None:
+            viewpoints = [None] * len(clouds)
+        embeddings: list[Embedding] = []
+        while len(embeddings) < len(clouds):
+            batch = slice(len(embeddings), len(embeddings) + self.batch_size)
+            with self._lock, torch.inference_mode():
                 try:
-                    results.append(
-                        self._features(batch[chunk], viewpoints[chunk], parts).float().cpu().numpy()
-                    )
-                    done = chunk.stop
+                    embeddings += self._embed(clouds[batch], viewpoints[batch], parts)
                 except torch.cuda.OutOfMemoryError as error:
-                    self._shrink(chunk.stop - done, error)
-        return unit(np.concatenate(results)) if results else np.zeros((0, 1, self.dimension), np.float32)
+                    self._shrink(len(clouds[batch]), error)
+        return embeddings
+
+    def _embeddings(self, output: Tensor) -> list[Embedding]:
+        """From a network's [B, 1 + P, d]: for each cloud the whole, then its parts."""
+        return [
+            Embedding(self.fingerprint, rows[:1].copy(), rows[1:].copy() if len(rows) > 1 else None)
+            for rows in unit(output.float().cpu().numpy())
+        ]
 
     def _shrink(self, failed: int, error: Exception) -> None:
         if failed == 1:
@@ -113,8 +120,8 @@ class Encoder(ABC):
         _log.warning("out of memory on %s: batches are now %d objects", self.device, self.batch_size)
 
     @abstractmethod
-    def _features(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> Tensor:
-        """[B, 1 + P, d] for one batch, of any length."""
+    def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
+        """One batch, of any length."""
 
 
 def part_tokens(tokens: Tensor) -> Tensor:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, part_tokens, probe_clouds
 from uniadapter_ros.encoders.builtin_network import BuiltinNetwork, describe
 from uniadapter_ros.encoders.catalog import BUILTIN_WEIGHTS, Model
+from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support import storage
 from uniadapter_ros.vocabulary.classes import class_key
@@ -33,10 +33,10 @@ class BuiltinEncoder(Encoder):
         self._network.to(self.device)
         self.encode(probe_clouds(1))
 
-    def _features(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> Tensor:
+    def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
         tokens = self._network.tokens(*(tensor.to(self.device) for tensor in describe(clouds)))
         groups = [tokens, *(part_tokens(tokens).split(1, 1) if parts else ())]
-        return torch.stack([self._network.project(group) for group in groups], 1)
+        return self._embeddings(torch.stack([self._network.project(group) for group in groups], 1))
 
 
 build = BuiltinEncoder

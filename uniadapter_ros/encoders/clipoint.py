@@ -13,6 +13,7 @@ from torch.nn import functional
 from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, probe_clouds
 from uniadapter_ros.encoders.catalog import FINETUNED, Model
 from uniadapter_ros.encoders.depth_maps import depth_maps, view_axes
+from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.encoders.views import ImageTower
 from uniadapter_ros.settings import Settings
 
@@ -139,9 +140,10 @@ class FinetunedEncoder(Encoder):
         self.dimension = self._text.shape[1]
         self.encode(probe_clouds(1))
 
-    def _features(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> Tensor:
+    def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
         views = self._network(stacked(clouds).to(self.device))[0]
-        return (confident_views(views @ self._text.T / self.temperature) * views).sum(1, keepdim=True)
+        weights = confident_views(views @ self._text.T / self.temperature)
+        return self._embeddings((weights * views).sum(1, keepdim=True))
 
 
 build = FinetunedEncoder

@@ -13,6 +13,7 @@ from torch import Tensor
 from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, probe_clouds
 from uniadapter_ros.encoders.catalog import PUBLISHED, PatchModel
 from uniadapter_ros.encoders.devices import MIN_COSINE, pick_dtype
+from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.encoders.graphs import FixedBatches
 from uniadapter_ros.encoders.layers import Lookup, Weights, lookup_in
 from uniadapter_ros.encoders.openshape import OpenShape
@@ -149,10 +150,11 @@ class PublishedEncoder(Encoder):
                 raise ModelError(f"its cosine to float32 is {cosine:.4f}; try precision float32")
         self.fast = True
 
-    def _features(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> Tensor:
+    def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
         if self._graphs and not parts and max(map(len, clouds)) <= self.model.points:
-            return self._graphs(*network_inputs(self._network, clouds, self.model.points))
-        return self._network(*(x.to(self.device) for x in network_inputs(self._network, clouds)), parts)
+            return self._embeddings(self._graphs(*network_inputs(self._network, clouds, self.model.points)))
+        inputs = (tensor.to(self.device) for tensor in network_inputs(self._network, clouds))
+        return self._embeddings(self._network(*inputs, parts))
 
 
 build = PublishedEncoder

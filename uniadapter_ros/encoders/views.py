@@ -12,13 +12,13 @@ from torch.nn import functional
 from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, probe_clouds
 from uniadapter_ros.encoders.catalog import Model
 from uniadapter_ros.encoders.devices import MIN_COSINE, pick_dtype
+from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.encoders.render import Surface
 from uniadapter_ros.encoders.style import Style
 from uniadapter_ros.errors import ModelError
 from uniadapter_ros.geometry.visibility import direction, one_sided
 from uniadapter_ros.settings import Settings
-from uniadapter_ros.support import hub, storage
-from uniadapter_ros.support.numerics import softmax
+from uniadapter_ros.support import hub
 from uniadapter_ros.vocabulary.towers import TransformersText
 
 _PICTURES_A_PASS = {"cpu": 4, "cuda": 64}
@@ -107,29 +107,28 @@ class ViewsEncoder(Encoder):
         self._views, self._style = settings.views, Style(self.fingerprint)
         self.size = self._tower.size_near(settings.view_size)
         probe = [Surface(probe_clouds(1)[0]).picture(direction(0.7, 0.4), self.size)]
-        expected = self.embed(probe)[0]
+        expected = self.see(probe)[0]
         self.dimension, self.dtype = len(expected), pick_dtype(settings.precision, self.device)
-        if self.dtype != torch.float32 and not self.embed(probe)[0] @ expected >= MIN_COSINE:
+        if self.dtype != torch.float32 and not self.see(probe)[0] @ expected >= MIN_COSINE:
             _log.warning("%s disagrees with float32 in %s, so float32 is used", model.name, self.dtype)
             self.dtype = torch.float32
 
     @property
     def recipe(self) -> str:
-        classes = {} if self.class_embeddings is None else {"classes": self.class_embeddings}
-        return f"{super().recipe} {self._views} {self.size} {storage.digest(classes)}"
+        return f"{super().recipe} {self._views} {self.size}"
 
     def adjusted(self, class_embeddings: np.ndarray) -> np.ndarray:
         return self._style.classes(class_embeddings)
 
     @torch.inference_mode()
-    def embed(self, pictures: list[np.ndarray]) -> Tensor:
+    def see(self, pictures: list[np.ndarray]) -> Tensor:
         """[S, S, 3] pictures -> [n, d], as the image model sees them."""
         batch = torch.from_numpy(np.stack(pictures)).to(self.device).permute(0, 3, 1, 2)
         half = self.dtype != torch.float32
         with torch.autocast(self.device.type, self.dtype if half else None, enabled=half):
             return torch.cat([self._tower(x) for x in batch.split(_PICTURES_A_PASS[self.device.type])])
 
-    def _features(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> Tensor:
+    def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
         surfaces = [Surface(cloud) for cloud in clouds]
         sides = [
             cameras(cloud, viewpoint, self._views)
@@ -140,18 +139,11 @@ class ViewsEncoder(Encoder):
             for surface, own in zip(surfaces, sides, strict=True)
             for side in own
         ]
-        views = self.embed(pictures).cpu().split([len(own) for own in sides])
-        pooled = [
-            self._pool(self._style.views(v.numpy(), surface.coloured))
-            for v, surface in zip(views, surfaces, strict=True)
+        views = self.see(pictures).cpu().split([len(own) for own in sides])
+        return [
+            Embedding(self.fingerprint, self._style.views(own.numpy(), surface.coloured))
+            for own, surface in zip(views, surfaces, strict=True)
         ]
-        return torch.from_numpy(np.stack(pooled))[:, None]
-
-    def _pool(self, views: np.ndarray) -> np.ndarray:
-        """The mean of [V, d] views, weighted by how sure each is of its class."""
-        if self.class_embeddings is None:
-            return views.mean(0)
-        return softmax(views @ self.class_embeddings.T / self.temperature).max(1) @ views
 
 
 build = ViewsEncoder

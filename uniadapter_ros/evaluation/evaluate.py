@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from uniadapter_ros.encoders.sources import split_encoders
 from uniadapter_ros.errors import SettingError, UniAdapterError
 from uniadapter_ros.evaluation.corruptions import CLEAN, CORRUPTIONS
 from uniadapter_ros.evaluation.datasets import open_datasets
@@ -87,7 +88,8 @@ def _datasets(
         raise SettingError(f"--topic, --truth and --truth-field are for bags, and {source} is a data set")
     corruptions = choose("corruption", options.corruptions, [CLEAN, *CORRUPTIONS])
     orders = choose("order", options.orders, ORDERS, ORDERS[:5])
-    if "classes" not in given and not Path(given.get("encoder", "")).is_file():
+    bundled = any(isinstance(entry, Path) for entry in split_encoders(Settings().updated(given).encoder))
+    if "classes" not in given and not bundled:
         given = {**given, "classes": datasets[0].vocabulary}
     # Opened now, so that a missing file is reported before hours of work.
     conditions = {

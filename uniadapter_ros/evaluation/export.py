@@ -1,17 +1,19 @@
-"""`uniadapter export`: a data set or the demo scene as a bag with truth."""
+"""`uniadapter export`: a data set as a bag with truth."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from uniadapter_ros.demo.scene import scene_records
 from uniadapter_ros.errors import SettingError
 from uniadapter_ros.evaluation.corruptions import CLEAN, CORRUPTIONS
-from uniadapter_ros.evaluation.datasets import open_datasets
+from uniadapter_ros.evaluation.datasets import Dataset, open_datasets
 from uniadapter_ros.evaluation.orders import ORDERS, stream_order
-from uniadapter_ros.inputs.recording import dataset_records, write_bag
+from uniadapter_ros.geometry.boxes import upright_box
+from uniadapter_ros.geometry.cloud import Cloud, unit_colours
+from uniadapter_ros.inputs.bags import Record
+from uniadapter_ros.inputs.recording import START, cloud_message, truth_message, write_bag
 from uniadapter_ros.settings import Settings
 
 
@@ -27,9 +29,6 @@ class ExportOptions:
 
 
 def export(source: Path, bag: Path, options: ExportOptions) -> None:
-    if source == Path("demo"):
-        write_bag(bag, scene_records(range(options.limit or 50)))
-        return
     for name, known in ((options.corruption, [CLEAN, *CORRUPTIONS]), (options.order, ORDERS)):
         if name not in known:
             raise SettingError(f"'{name}' is not one of {', '.join(known)}")
@@ -39,3 +38,21 @@ def export(source: Path, bag: Path, options: ExportOptions) -> None:
     order = stream_order(options.order, np.unique(dataset.labels, return_inverse=True)[1], options.seed)
     dataset = dataset.corrupted(options.corruption, options.severity, options.seed)
     write_bag(bag, dataset_records(dataset, order[: options.limit].tolist(), options.objects_per_frame))
+
+
+def dataset_records(dataset: Dataset, order: Sequence[int], per_frame: int) -> Iterator[Record]:
+    """`/objects` and `/truth`, a frame a second. Objects stand in a row, and no track can span two."""
+    pitch = 0.0
+    for frame, start in enumerate(range(0, len(order), per_frame)):
+        clouds = {n: cloud for n in order[start : start + per_frame] if len(cloud := dataset.read(n))}
+        if not clouds:
+            continue
+        centred = [cloud.xyz - cloud.xyz.mean(0, np.float64) for cloud in clouds.values()]
+        pitch = max(pitch, *(4 * np.linalg.norm(xyz, axis=1).max() for xyz in centred))
+        placed = [xyz + pitch * np.array([frame % 4 + 1, slot, 0]) for slot, xyz in enumerate(centred)]
+        colours = [cloud.rgb for cloud in clouds.values() if cloud.rgb is not None]
+        rgb = np.concatenate([unit_colours(c) for c in colours]) if len(colours) == len(clouds) else None
+        stamp, ids = START * (frame + 1), np.repeat(list(clouds), [len(xyz) for xyz in placed])
+        truth = [(str(n), dataset.labels[n], upright_box(xyz)) for n, xyz in zip(clouds, placed, strict=True)]
+        yield Record("/objects", stamp, cloud_message(Cloud(np.concatenate(placed), rgb, ids), stamp, "map"))
+        yield Record("/truth", stamp, truth_message(truth, stamp, "map"))

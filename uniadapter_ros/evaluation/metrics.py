@@ -139,7 +139,12 @@ class Detail:
         self.curve[:, place // self.stride] += 1, right
         if not right and prediction.label != UNKNOWN:
             self._keep(
-                Mistake(prediction.confidence, prediction.label, self.names[known], prediction.item.xyz)
+                Mistake(
+                    prediction.confidence,
+                    prediction.label,
+                    self.names[known],
+                    prediction.observation.sample.xyz,
+                )
             )
         if prediction.probabilities is not None:
             if len(self._reservoir) < _RESERVOIR:

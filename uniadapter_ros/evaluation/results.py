@@ -48,12 +48,15 @@ def summarise(source: Path, bench: Bench, outcome: Outcome, precision: float) ->
         for method, detail in outcome.details.items()
     }
     unit = "frame" if outcome.frames else "object"
-    latencies = {f"prepare, per {unit}": outcome.preparing, "encode, per object": bench.encoding}
+    latencies = {f"prepare, per {unit}": outcome.preparing}
+    for encoder in bench.encoders:
+        which = f" with {encoder.model.name}" if len(bench.encoders) > 1 else ""
+        latencies[f"encode{which}, per object"] = encoder.latency
     latencies |= {f"{method}, per {unit}": detail.latency for method, detail in outcome.details.items()}
     return {
         "source": source.resolve().name,
-        "encoder": bench.encoder.description,
-        "fingerprint": bench.encoder.fingerprint,
+        "encoder": bench.description,
+        "fingerprint": "+".join(encoder.fingerprint for encoder in bench.encoders),
         "classes": bench.classes,
         "adapter": bench.settings.adapter,
         "frames": outcome.frames,

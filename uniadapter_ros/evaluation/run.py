@@ -10,17 +10,21 @@ from itertools import product
 import numpy as np
 from tqdm import tqdm
 
+from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import CloudError
 from uniadapter_ros.evaluation.datasets import Dataset
 from uniadapter_ros.evaluation.methods import Bench
 from uniadapter_ros.evaluation.metrics import Detail, Latency, Score
 from uniadapter_ros.evaluation.orders import stream_order
 from uniadapter_ros.evaluation.truth import Truth
-from uniadapter_ros.inputs.bags import Bag
-from uniadapter_ros.inputs.frames import lone_object
+from uniadapter_ros.inputs.bags import Bag, Moment
 from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.objects.scene import Scene, find_objects, lone_object
+from uniadapter_ros.prediction import Prediction
 
 PREDICTION_COLUMNS = ("frame", "object", "stamp", "id", "track", "label", "confidence", "x", "y", "z")
+_STAGES = ("track", "adapt", "conclude")  # of a frame, without its encoders
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +41,7 @@ class Outcome:
 
     @classmethod
     def empty(cls, bench: Bench) -> "Outcome":
-        return cls({method: Detail(bench.fresh(method).classes) for method in bench.methods})
+        return cls({method: Detail(bench.classes) for method in bench.methods})
 
     def note(self, problem: str) -> None:
         problem = problem if problem in self.problems or len(self.problems) < 20 else "other problems"
@@ -57,21 +61,25 @@ def run_dataset(
 ) -> None:
     """Encode up to `limit` objects, drawn at random, then stream them to each method in each order."""
     chosen = np.sort(np.random.default_rng(0).permutation(len(dataset.labels))[:limit])
-    items, labels = [], []
+    embedder = bench.fresh("none")
+    observations: list[Observation] = []
+    embeddings: list[list[Embedding]] = []
+    labels = []
     for n in tqdm(chosen, f"{condition}: encoding", leave=False, disable=None):
         try:
-            cloud, began = dataset.read(n), time.perf_counter()
-            items.append(lone_object(cloud, bench.encoder.model.points, bench.settings))
+            cloud = dataset.read(n)
+            began = time.perf_counter()
+            observations.append(lone_object(cloud, bench.settings))
         except CloudError as error:
             outcome.note(f"left out: {error}")
             continue
         outcome.preparing.add(time.perf_counter() - began)
         labels.append(dataset.labels[n])
-        if len(items) % bench.settings.batch_size == 0:
-            bench.encode(items[-bench.settings.batch_size :])
-    if not items:
+        if len(observations) - len(embeddings) == bench.settings.batch_size:
+            embeddings += embedder.embed(observations[len(embeddings) :])
+    if not observations:
         raise CloudError(f"none of the clouds of {condition} could be read")
-    bench.encode(items)
+    embeddings += embedder.embed(observations[len(embeddings) :])
     numbers = np.unique(labels, return_inverse=True)[1]
     runs = [
         run for run in product(orders, bench.methods, seeds) if run[0] != "recorded" or run[2] == seeds[0]
@@ -80,7 +88,7 @@ def run_dataset(
         classifier, detail, score = bench.fresh(method), outcome.details[method], Score()
         for place, n in enumerate(stream_order(order, numbers, seed).tolist()):
             began = time.perf_counter()
-            (prediction,) = classifier.name([items[n]])
+            (prediction,) = classifier.name([observations[n]], [embeddings[n]])
             detail.latency.add(time.perf_counter() - began)
             detail.add(prediction, labels[n], place, score)
         outcome.scores.setdefault((condition, order, method), []).append(score)
@@ -107,33 +115,50 @@ def run_bag(
                 break
             progress.update(len(moment.clouds))
             began = time.perf_counter()
-            found, errors = moment.read(tree, bench.encoder.model.points, bench.settings, truth_field)
-            for error in errors:
-                outcome.note(f"cloud refused: {error}")
-            if not found:
+            scene = _scene_of(moment, tree, bench, truth_field, outcome)
+            if scene is None:
                 continue
-            frame, scene = found
             outcome.preparing.add(time.perf_counter() - began)
             outcome.frames += 1
             if scene.warning:
                 outcome.note(scene.warning)
-            names = (
-                truth.names(number, moment.clouds[0].time, frame, scene.objects)
-                if truth
-                else [None] * len(scene.objects)
-            )
+            names: Sequence[str | None] = [None] * len(scene.objects)
+            if truth:
+                names = truth.names(number, moment.clouds[0].time, scene)
             for method, classifier in classifiers.items():
-                detail, predictions = outcome.details[method], classifier.follow(scene)
-                detail.latency.add(sum(times[-1] for times in classifier.counters.seconds.values()))
+                detail = outcome.details[method]
+                predictions = classifier.follow(scene)
+                detail.latency.add(sum(classifier.counters.seconds[stage][-1] for stage in _STAGES))
                 for n, (prediction, name) in enumerate(zip(predictions, names, strict=True)):
                     detail.follow(prediction)
                     detail.add(prediction, name, place + n, scores[method])
                     if method == bench.settings.adapter:
-                        stamp = f"{frame.stamp // 10**9}.{frame.stamp % 10**9:09}"
-                        row = [number, n, stamp, prediction.item.id or "", prediction.id, prediction.label]
-                        yield [
-                            *row,
-                            round(prediction.confidence, 4),
-                            *prediction.item.centre.round(3).tolist(),
-                        ]
+                        yield [number, n, *_row(prediction, scene.frame.stamp)]
             place += len(names)
+
+
+def _scene_of(
+    moment: Moment, tree: TransformTree, bench: Bench, truth_field: str, outcome: Outcome
+) -> Scene | None:
+    frame, errors = moment.read(tree, bench.settings, truth_field)
+    scene = None
+    try:
+        scene = find_objects(frame, bench.settings) if frame else None
+    except CloudError as error:
+        errors.append(error)
+    for refusal in errors:
+        outcome.note(f"cloud refused: {refusal}")
+    return scene
+
+
+def _row(prediction: Prediction, stamp: int) -> list[object]:
+    """The PREDICTION_COLUMNS from `stamp` on."""
+    observation = prediction.observation
+    return [
+        f"{stamp // 10**9}.{stamp % 10**9:09}",
+        observation.id or "",
+        prediction.id,
+        prediction.label,
+        round(prediction.confidence, 4),
+        *observation.centre.round(3).tolist(),
+    ]

@@ -16,7 +16,7 @@ from uniadapter_ros.inputs.bags import Bag, Record
 from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.transforms import TransformTree
-from uniadapter_ros.objects.observation import Object
+from uniadapter_ros.objects.scene import Scene
 from uniadapter_ros.support.tables import find_table, read_text
 
 _SAME_MOMENT = 0.05  # seconds between a frame's stamp and its truth's
@@ -31,7 +31,7 @@ _COLUMNS = {
 
 
 class Truth(Protocol):
-    def names(self, number: int, time: int, frame: Frame, objects: Sequence[Object]) -> list[str | None]:
+    def names(self, number: int, time: int, scene: Scene) -> list[str | None]:
         """A name, or None, for each object of the frame with this number and time in the bag."""
 
 
@@ -41,8 +41,8 @@ class FieldTruth:
     def __init__(self, classes: Sequence[str]) -> None:
         self._classes = dict(enumerate(classes))
 
-    def names(self, number: int, time: int, frame: Frame, objects: Sequence[Object]) -> list[str | None]:
-        values = [-1 if item.truth is None else item.truth for item in objects]
+    def names(self, number: int, time: int, scene: Scene) -> list[str | None]:
+        values = [-1 if truth is None else truth for truth in scene.truths]
         return [self._classes.get(value, f"class {value}") if value >= 0 else None for value in values]
 
 
@@ -53,7 +53,8 @@ class TopicTruth:
         self._records, self._tree, self._gravity_frame = bag.records([topic]), tree, gravity_frame
         self._window: deque[Record] = deque()
 
-    def names(self, number: int, time: int, frame: Frame, objects: Sequence[Object]) -> list[str | None]:
+    def names(self, number: int, time: int, scene: Scene) -> list[str | None]:
+        frame, objects = scene.frame, scene.objects
         candidates = self._near(time, frame.stamp)
         if not candidates or not objects:
             return [None] * len(objects)
@@ -155,8 +156,8 @@ class TableTruth:
         if row["label"] and self._rows.setdefault(key, row["label"]) != row["label"]:
             raise UniAdapterError(f"line {line} gives another label to an object that has one")
 
-    def names(self, number: int, time: int, frame: Frame, objects: Sequence[Object]) -> list[str | None]:
-        when = {"frame": float(number), "stamp": frame.stamp / 1e9, None: 0.0}[self._when]
+    def names(self, number: int, time: int, scene: Scene) -> list[str | None]:
+        when = {"frame": float(number), "stamp": scene.frame.stamp / 1e9, None: 0.0}[self._when]
         after = bisect_left(self._times, when)
         nearest = min(
             self._times[max(after - 1, 0) : after + 1], key=lambda t: abs(t - when), default=math.inf
@@ -164,5 +165,5 @@ class TableTruth:
         when = nearest if abs(nearest - when) <= _SAME_MOMENT else math.inf
         return [
             self._rows.get((when, item.id if self._which == "id" and item.id else str(n)))
-            for n, item in enumerate(objects)
+            for n, item in enumerate(scene.objects)
         ]

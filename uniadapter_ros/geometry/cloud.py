@@ -7,6 +7,7 @@ import numpy as np
 from uniadapter_ros.errors import CloudError
 
 ID_FIELDS = ("instance_id", "instance", "cluster", "cluster_id", "object_id", "label")
+_ROW_SHAPES = {"xyz": (3,), "rgb": (3,), "ids": (), "truth": ()}
 
 
 @dataclass(frozen=True)
@@ -18,22 +19,37 @@ class Cloud:
     ids: np.ndarray | None = None
     id_field: str = ""
     truth: np.ndarray | None = None  # [n] class numbers, in evaluation
+    dense: bool = False  # it is known to hold measured points only
+
+    def __post_init__(self) -> None:
+        for name, row in _ROW_SHAPES.items():
+            if name == "xyz" or getattr(self, name) is not None:
+                object.__setattr__(self, name, _column(name, getattr(self, name), row))
+        for name in _ROW_SHAPES:
+            column = getattr(self, name)
+            if column is not None and len(column) != len(self.xyz):
+                raise CloudError(
+                    f"the cloud has {len(self.xyz):,} points, but {len(column):,} rows of {name}"
+                )
 
     def __len__(self) -> int:
         return len(self.xyz)
 
     def select(self, rows: np.ndarray) -> "Cloud":
         """The points at these indices."""
-        columns = {name: getattr(self, name) for name in ("xyz", "rgb", "ids", "truth")}
+        columns = {name: getattr(self, name) for name in _ROW_SHAPES}
         return replace(self, **{name: a.take(rows, 0) for name, a in columns.items() if a is not None})
 
     def measured(self) -> "Cloud":
         """Without NaN, infinite and (0, 0, 0) points, which drivers send where they saw nothing."""
+        if self.dense:
+            return self
         x, y, z = self.xyz.T
         with np.errstate(all="ignore"):
             length = np.abs(x, dtype=np.float64) + np.abs(y) + np.abs(z)
         good = (length > 0) & (length < 1e30)
-        return self if good.all() else self.select(np.flatnonzero(good))
+        kept = self if good.all() else self.select(np.flatnonzero(good))
+        return replace(kept, dense=True)
 
     @classmethod
     def from_array(cls, points: object) -> "Cloud":
@@ -47,6 +63,19 @@ class Cloud:
         if array.ndim != 2 or array.shape[1] not in (3, 6):
             raise CloudError(f"a cloud must have shape [n, 3] or [n, 6], not {list(array.shape)}")
         return cls(array[:, :3], unit_colours(array[:, 3:]) if array.shape[1] == 6 else None).measured()
+
+
+def _column(name: str, values: object, row: tuple[int, ...]) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise CloudError(f"a cloud's {name} must be an array of numbers: {error}") from error
+    if array.dtype.kind not in "iufb" or not array.ndim or array.shape[1:] != row:
+        wanted = "[n, 3]" if row else "[n]"
+        raise CloudError(
+            f"a cloud's {name} must be {wanted} numbers, not {list(array.shape)} of {array.dtype}"
+        )
+    return array
 
 
 def unit_colours(rgb: np.ndarray) -> np.ndarray:

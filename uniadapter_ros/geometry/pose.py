@@ -4,6 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from uniadapter_ros.errors import CloudError
+
+_SKEW = 0.02  # a rotation typed with two decimals is still one
+
 
 @dataclass(frozen=True)
 class Pose:
@@ -12,3 +16,18 @@ class Pose:
     rotation: np.ndarray = field(default_factory=lambda: np.eye(3))
     translation: np.ndarray = field(default_factory=lambda: np.zeros(3))
     frame: str = ""
+
+    def __post_init__(self) -> None:
+        rotation = np.asarray(self.rotation, np.float64)
+        translation = np.asarray(self.translation, np.float64)
+        if rotation.shape != (3, 3) or not np.abs(rotation @ rotation.T - np.eye(3)).max() < _SKEW:
+            raise CloudError("a pose's rotation must be a 3 x 3 rotation matrix")
+        if translation.shape != (3,) or not np.isfinite(translation).all():
+            raise CloudError("a pose's translation must be three finite numbers")
+        object.__setattr__(self, "rotation", rotation)
+        object.__setattr__(self, "translation", translation)
+
+    def after(self, other: "Pose") -> "Pose":
+        """From `other`'s frame into this one's, if both are poses of one sensor at one moment."""
+        rotation = self.rotation @ other.rotation.T
+        return Pose(rotation, self.translation - rotation @ other.translation, self.frame)

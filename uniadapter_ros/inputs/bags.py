@@ -11,7 +11,8 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from uniadapter_ros.errors import CloudError, UniAdapterError
-from uniadapter_ros.inputs.frames import Bursts, Frame, Scene, find_objects, read_frame
+from uniadapter_ros.inputs.bursts import Bursts
+from uniadapter_ros.inputs.frames import Frame, read_frame
 from uniadapter_ros.inputs.transforms import TRANSFORM_WAIT, TransformTree
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.tables import read_text
@@ -54,18 +55,12 @@ class Moment:
     clouds: list[Record]
 
     def read(
-        self, tree: TransformTree, points: int, settings: Settings, truth_field: str = ""
-    ) -> tuple[tuple[Frame, Scene] | None, list[CloudError]]:
-        """The frame and its objects, unless it is refused, and the errors that the node would log."""
+        self, tree: TransformTree, settings: Settings, truth_field: str = ""
+    ) -> tuple[Frame | None, list[CloudError]]:
+        """The frame, unless it is refused, and the errors that the node would log."""
         for record in self.transforms:
             tree.add(record.message.transforms, static=record.topic == "/tf_static")
-        frame, errors = read_frame(
-            [record.message for record in self.clouds], tree, settings, truth_field=truth_field
-        )
-        try:
-            return (frame, find_objects(frame, points, settings)) if frame else None, errors
-        except CloudError as error:
-            return None, [*errors, error]
+        return read_frame([record.message for record in self.clouds], tree, settings, truth_field=truth_field)
 
 
 class Bag:

@@ -7,6 +7,7 @@ import numpy as np
 
 from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.cloud import ID_FIELDS, Cloud, unit_colours
+from uniadapter_ros.inputs.limits import check_size
 from uniadapter_ros.settings import Settings
 
 # sensor_msgs/PointField.datatype
@@ -16,11 +17,6 @@ DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "
 def stamp_of(message: Any) -> int:
     """The header's stamp, in nanoseconds."""
     return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
-
-
-def check_size(points: int, settings: Settings) -> None:
-    if points > settings.max_points:
-        raise CloudError(f"{points:,} points is more than max_points ({settings.max_points:,})")
 
 
 def id_field_among(names: Sequence[str], settings: Settings) -> str | None:

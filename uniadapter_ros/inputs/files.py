@@ -13,7 +13,8 @@ import numpy as np
 from uniadapter_ros.errors import CloudError, UniAdapterError
 from uniadapter_ros.geometry.cloud import Cloud, unit_colours
 from uniadapter_ros.geometry.planes import open3d
-from uniadapter_ros.inputs.decode import check_size, from_columns
+from uniadapter_ros.inputs.decode import from_columns
+from uniadapter_ros.inputs.limits import check_size
 from uniadapter_ros.inputs.text import name_columns, read_columns
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.tables import read_text

@@ -9,9 +9,8 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer, WriterError
 
 from uniadapter_ros.errors import UniAdapterError
-from uniadapter_ros.evaluation.datasets import Dataset
-from uniadapter_ros.geometry.boxes import Box, upright_box
-from uniadapter_ros.geometry.cloud import Cloud, unit_colours
+from uniadapter_ros.geometry.boxes import Box
+from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.bags import Record, typestore
 from uniadapter_ros.inputs.decode import pack
@@ -113,21 +112,3 @@ def write_bag(path: Path, records: Iterable[Record]) -> None:
     with new_bag(path) as bag:
         for record in records:
             bag.write(record.topic, record.message.__msgtype__, record.time, serialized(record.message))
-
-
-def dataset_records(dataset: Dataset, order: Sequence[int], per_frame: int) -> Iterator[Record]:
-    """`/objects` and `/truth`, a frame a second. Objects stand in a row, and no track can span two."""
-    pitch = 0.0
-    for frame, start in enumerate(range(0, len(order), per_frame)):
-        clouds = {n: cloud for n in order[start : start + per_frame] if len(cloud := dataset.read(n))}
-        if not clouds:
-            continue
-        centred = [cloud.xyz - cloud.xyz.mean(0, np.float64) for cloud in clouds.values()]
-        pitch = max(pitch, *(4 * np.linalg.norm(xyz, axis=1).max() for xyz in centred))
-        placed = [xyz + pitch * np.array([frame % 4 + 1, slot, 0]) for slot, xyz in enumerate(centred)]
-        colours = [cloud.rgb for cloud in clouds.values() if cloud.rgb is not None]
-        rgb = np.concatenate([unit_colours(c) for c in colours]) if len(colours) == len(clouds) else None
-        stamp, ids = START * (frame + 1), np.repeat(list(clouds), [len(xyz) for xyz in placed])
-        truth = [(str(n), dataset.labels[n], upright_box(xyz)) for n, xyz in zip(clouds, placed, strict=True)]
-        yield Record("/objects", stamp, cloud_message(Cloud(np.concatenate(placed), rgb, ids), stamp, "map"))
-        yield Record("/truth", stamp, truth_message(truth, stamp, "map"))

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from uniadapter_ros.errors import CloudError
-from uniadapter_ros.inputs.decode import check_size
+from uniadapter_ros.inputs.limits import check_size
 from uniadapter_ros.settings import Settings
 
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*(?:e[-+]?\d+)?|[.,]\d+(?:e[-+]?\d+)?|nan|inf)"

@@ -7,7 +7,8 @@ from scipy.spatial import ConvexHull, QhullError
 
 from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.planes import Plane, large_planes, open3d, scene_sample
-from uniadapter_ros.objects.split import Group, check_count
+from uniadapter_ros.inputs.limits import check_count
+from uniadapter_ros.objects.split import Group
 from uniadapter_ros.settings import Settings
 
 _MAX_VOXELS = 500_000

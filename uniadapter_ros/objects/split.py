@@ -5,10 +5,10 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
-from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.neighbours import REFERENCE, connected_share, spacing
 from uniadapter_ros.geometry.sampling import random_order, to_unit_sphere
+from uniadapter_ros.inputs.limits import check_count
 from uniadapter_ros.settings import Settings
 
 Group = tuple[str | None, np.ndarray]  # an upstream id, and row indices
@@ -40,11 +40,6 @@ def split(cloud: Cloud, settings: Settings) -> list[Group]:
         parts = _parts(cloud.xyz, members, settings) if semantic else [members]
         groups += [(f"{name}_{n}" if n else name, part) for n, part in enumerate(parts)]
     return groups
-
-
-def check_count(objects: int, settings: Settings) -> None:
-    if objects > settings.max_objects:
-        raise CloudError(f"{objects:,} objects is more than max_objects ({settings.max_objects:,})")
 
 
 def _parts(xyz: np.ndarray, members: np.ndarray, settings: Settings) -> list[np.ndarray]:

@@ -39,14 +39,15 @@ class Health:
         new, period = counts - self._before, max(now - self._reported_at, 1e-3)
         self._before, self._reported_at = counts, now
         values: dict[str, object] = {
-            "encoder": classifier.encoder.description,
+            "encoder": classifier.description,
             "device": classifier.encoder.device,
             "adapter": classifier.settings.adapter,
-            "classes": len(classifier.memory.names),
-            "cache fill": "{}/{}".format(*classifier.memory.adapter.fill),
-            "taught examples": len(classifier.memory.stored.examples),
+            "classes": len(classifier.classes),
+            "cache fill": "{}/{}".format(*classifier.fill),
+            "taught examples": len(classifier.examples),
+            "views waiting for a slow encoder": classifier.waiting,
             "labels changed by adaptation (%)": round(
-                100 * counts["relabelled"] / max(counts["encoded"], 1), 1
+                100 * counts["relabelled"] / max(counts["learned"], 1), 1
             ),
         }
         values |= {f"messages {word}": counts[key] for word, key in _MESSAGES.items()}
@@ -56,11 +57,18 @@ class Health:
         }
         for stage, (median, high) in classifier.counters.latencies().items():
             values |= {f"{stage} p50 (ms)": f"{median:.2f}", f"{stage} p99 (ms)": f"{high:.2f}"}
-        error = cache_problem or (fault if new["refused"] or new["failed"] else "")
-        warning = warning or (
-            "input is faster than the encoder: older frames are dropped" if new["dropped"] else ""
-        )
-        level = DiagnosticStatus.ERROR if error else DiagnosticStatus.WARN if warning else DiagnosticStatus.OK
+        error = cache_problem
+        if not error and (new["refused"] or new["failed"]):
+            error = fault
+        if not error and new["slow failures"]:
+            error = classifier.fault
+        if not warning and new["dropped"]:
+            warning = "input is faster than the encoder: older frames are dropped"
+        level = DiagnosticStatus.OK
+        if error:
+            level = DiagnosticStatus.ERROR
+        elif warning:
+            level = DiagnosticStatus.WARN
         result = status(self._name, level, error or warning or "ok", values)
         result.hardware_id = str(classifier.encoder.device)
         return result

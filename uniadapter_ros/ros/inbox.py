@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from uniadapter_ros.inputs.frames import BURST_PAUSE, Bursts
+from uniadapter_ros.inputs.bursts import BURST_PAUSE, Bursts
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.counters import Counters
 
@@ -56,10 +56,14 @@ class Inbox:
             while not self._closed:
                 now = time.monotonic()
                 self._trim(now, settings)
-                if len(self._frames) > self._unfinished(now):
+                if self._whole_frames(now):
                     return self._frames.popleft()
                 self._changed.wait(self._frames[-1].arrived + BURST_PAUSE - now if self._frames else None)
             return None
+
+    def has_more(self) -> bool:
+        """Whether a newer frame has begun to arrive, or it is time to stop."""
+        return bool(self._frames) or self._closed
 
     def close(self) -> None:
         with self._changed:
@@ -68,13 +72,17 @@ class Inbox:
             self._frames.clear()
             self._changed.notify()
 
-    def _unfinished(self, now: float) -> bool:
-        return bool(self._frames) and self._bursts.open and now - self._frames[-1].arrived < BURST_PAUSE
+    def _whole_frames(self, now: float) -> int:
+        """The last is not whole while the rest of its burst may still come."""
+        if self._frames and self._bursts.open and now - self._frames[-1].arrived < BURST_PAUSE:
+            return len(self._frames) - 1
+        return len(self._frames)
 
     def _trim(self, now: float, settings: Settings) -> None:
         frames = self._frames
         crowded = len(frames) > _MAX_FRAMES or sum(frame.points for frame in frames) > settings.max_points
         if frames and (crowded or now - frames[0].arrived > settings.max_wait):
-            # The rest of a frame that was begun is not given up for just one newer frame.
-            while len(frames) > 1 + (self._unfinished(now) or frames[0].continues):
+            while self._whole_frames(now) > 1:
+                if frames[0].continues and len(frames) == 2:
+                    break  # the rest of a frame that was begun is not given up for just one newer frame
                 self._counts["dropped"] += len(frames.popleft().messages)

@@ -26,10 +26,11 @@ from uniadapter_ros.ros.worker import Worker
 from uniadapter_ros.settings import Settings
 
 _SERVICES: dict[str, Callable[[Pipeline], str]] = {
-    "reset_cache": lambda pipeline: pipeline.keeper.reset(),
-    "undo_reset": lambda pipeline: pipeline.keeper.undo_reset(),
-    "save_cache": lambda pipeline: pipeline.keeper.save(),
-    "load_cache": lambda pipeline: pipeline.keeper.load(),
+    "reset_cache": lambda pipeline: pipeline.store.reset(),
+    "undo_reset": lambda pipeline: pipeline.store.undo_reset(),
+    "save_cache": lambda pipeline: pipeline.store.save(),
+    "load_cache": lambda pipeline: pipeline.store.load(),
+    "reset_tracks": Pipeline.reset_tracks,
     "list_taught": lambda pipeline: json.dumps(pipeline.classifier.taught(), ensure_ascii=False),
 }
 
@@ -51,6 +52,7 @@ class AdapterNode(LifecycleNode):
         self._switching = threading.Lock()
         self._given = parameters.declare(self)
         self._showing = False
+        self._announced: tuple[list[str], float] | None = None
         self._show(Settings().updated(self._given))
         self.add_on_set_parameters_callback(self._on_parameters)
 
@@ -73,7 +75,7 @@ class AdapterNode(LifecycleNode):
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # these must tick when sim time does not
         self.create_timer(0.1, self._match_publishers, self.inputs, steady)
         self.create_timer(1.0, self._report, self.inputs, steady)
-        self.create_timer(0.1, lambda: self.pipeline and self.pipeline.keeper.autosave(), requests, steady)
+        self.create_timer(0.1, self._keep_cache, requests, steady)
 
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
         try:
@@ -105,7 +107,7 @@ class AdapterNode(LifecycleNode):
 
     def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
         if self.pipeline:
-            self.pipeline.keeper.close()
+            self.pipeline.store.close()
             self.pipeline = None
             gc.collect()  # the weights go now, not at some later collection
         return TransitionCallbackReturn.SUCCESS
@@ -138,16 +140,22 @@ class AdapterNode(LifecycleNode):
     def _attempt(self, request: Callable[[Pipeline], str]) -> tuple[bool, str]:
         if not (pipeline := self.pipeline):
             return False, "the node is not configured"
-        revision = pipeline.classifier.revision
+        before = pipeline.classifier.recognizer
         try:
             outcome = request(pipeline)
         except Exception as error:
             _log.error("%s", error, exc_info=not isinstance(error, UniAdapterError))
             return False, str(error)
-        if pipeline.classifier.revision != revision:
-            _log.info("%s", outcome)
+        finally:
             self._announce(pipeline)
+        if pipeline.classifier.recognizer is not before:
+            _log.info("%s", outcome)
         return True, outcome
+
+    def _keep_cache(self) -> None:
+        if pipeline := self.pipeline:
+            pipeline.store.tick()
+            self._announce(pipeline)  # it may have taken in examples
 
     def _serve(self, request: Callable[[Pipeline], str], _: Any, response: Any) -> Any:
         response.success, response.message = self._attempt(request)
@@ -160,7 +168,12 @@ class AdapterNode(LifecycleNode):
         )
 
     def _announce(self, pipeline: Pipeline) -> None:
-        info = messages.label_info(pipeline.classifier.classes, pipeline.classifier.settings.min_confidence)
+        """Publish the classes if they have changed."""
+        current = pipeline.classifier.classes, pipeline.classifier.settings.min_confidence
+        if current == self._announced:
+            return
+        self._announced = current
+        info = messages.label_info(*current)
         info.header.stamp = self.get_clock().now().to_msg()
         self._label_info.publish(info)
 
@@ -175,7 +188,7 @@ class AdapterNode(LifecycleNode):
             worker, clouds = active
             if silence := clouds.silence():
                 _log.warning("%s", silence)
-            status = pipeline.health.report(pipeline.keeper.problem, worker.fault, silence or worker.warning)
+            status = pipeline.health.report(pipeline.store.problem, worker.fault, silence or worker.warning)
         else:
             status = diagnostics.status(self.get_fully_qualified_name(), DiagnosticStatus.WARN, "not active")
         array = DiagnosticArray(status=[status])

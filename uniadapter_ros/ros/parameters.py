@@ -26,7 +26,9 @@ def declare(node: Node) -> dict[str, Any]:
             name,
             None,
             ParameterDescriptor(
-                description=rule.description, additional_constraints=allowed(name), dynamic_typing=True
+                description=rule.description,
+                additional_constraints=allowed(FIELDS[name]),
+                dynamic_typing=True,
             ),
         )
         for name, rule in RULES.items()

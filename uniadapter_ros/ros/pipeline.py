@@ -2,11 +2,14 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
-from uniadapter_ros.cache.store import Keeper
+from uniadapter_ros.cache.store import CacheStore
 from uniadapter_ros.classifier import Classifier
+from uniadapter_ros.encoders import load_encoders
 from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.geometry.boxes import Box
 from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.ros.diagnostics import Health
 from uniadapter_ros.ros.recent import Recent
@@ -18,37 +21,46 @@ class Pipeline:
     """Each request returns a sentence for the caller, or raises UniAdapterError."""
 
     def __init__(self, node: str, given: Mapping[str, Any]) -> None:
-        self._node = node
-        self.classifier = Classifier(**given)
-        self.classifier.warm_up()
-        self.keeper = Keeper(self.classifier, node)
+        with ExitStack() as undo:
+            with Classifier.starting(*load_encoders(given)) as classifier:
+                self.store = CacheStore(classifier, node)
+                undo.callback(self.store.close)
+            classifier.warm_up()
+            undo.pop_all()
+        if self.store.problem:
+            _log.error("%s. The node runs, but cannot save its cache for now", self.store.problem)
+        self.classifier = classifier
         self.recent = Recent()
-        self.health = Health(node, self.classifier)
+        self.health = Health(node, classifier)
         _log.info(
             "%s, %d classes, adapter %s",
-            self.classifier.encoder.description,
-            len(self.classifier.classes),
-            self.classifier.settings.adapter,
+            classifier.description,
+            len(classifier.classes),
+            classifier.settings.adapter,
         )
 
     def update(self, changes: Mapping[str, Any]) -> None:
-        before = self.classifier.settings
-        self.classifier.update(**changes)
-        if self.classifier.settings.cache_path != before.cache_path:
-            self.keeper.close()
-            self.keeper = Keeper(self.classifier, self._node)
+        if "cache_path" in changes:
+            self.store.update(changes)
+        else:
+            self.classifier.update(**changes)
 
     def teach(self, detection: Any) -> str:
         if not detection.results:
             raise UniAdapterError("give the right name as results[0].hypothesis.class_id")
         name = detection.results[0].hypothesis.class_id
-        example = self.classifier.teach(self.recent.find(stamp_of(detection), detection.id), name)
-        return self._kept(f"taught '{name}' as example {example}")
+        box = Box.from_message(detection.bbox)
+        centre = box.centre if box.size.any() else None
+        specimen = self.recent.find(stamp_of(detection), detection.id, detection.header.frame_id, centre)
+        with self.store.teaching():
+            example = self.classifier.teach(specimen, name)
+        return f"taught '{name}' as example {example}"
 
     def forget(self, text: Any) -> str:
-        return self._kept(f"forgot {self.classifier.forget(text.data)} example(s) of '{text.data}'")
+        with self.store.teaching():
+            count = self.classifier.forget(text.data)
+        return f"forgot {count} example(s) of '{text.data}'"
 
-    def _kept(self, outcome: str) -> str:
-        """A person's work is saved at once."""
-        self.keeper.autosave(now=True)
-        return f"{outcome}, but not saved: {self.keeper.problem}" if self.keeper.problem else outcome
+    def reset_tracks(self) -> str:
+        self.classifier.reset_tracks()
+        return "tracks start again"

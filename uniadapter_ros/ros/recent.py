@@ -1,43 +1,102 @@
 """Recently published detections, so that one can be taught by its stamp and id."""
 
 import threading
-from collections import OrderedDict
+from collections import Counter, deque
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from uniadapter_ros.errors import UniAdapterError
-from uniadapter_ros.objects.observation import Object
+from uniadapter_ros.inputs.frames import Frame
+from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.prediction import Prediction
+from uniadapter_ros.recognition.examples import Specimen
 
 _BUDGET = 128 << 20  # bytes
+_ENTRY_BYTES = 1024  # besides the arrays
+_OBSERVATION_BYTES = 4096
+_SAME_PLACE = 0.1  # radii between the centres of two boxes
 
 
-def _size(item: Object) -> int:
-    return 2 * item.xyz.nbytes + 8192
+class _Entry(NamedTuple):
+    stamp: int
+    id: str
+    frame_id: str
+    centre: np.ndarray  # of its box
+    specimen: Specimen
 
 
 class Recent:
-    """The oldest are dropped once their points fill the budget."""
+    """The oldest go once they fill the budget. Detections of an unchanged object share its points."""
 
     def __init__(self) -> None:
-        self._items: OrderedDict[tuple[int, str], Object] = OrderedDict()
+        self._entries: deque[_Entry] = deque()
+        self._users: Counter[Observation] = Counter()
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def add(self, stamp: int, predictions: Sequence[Prediction]) -> None:
+    def add(self, frame: Frame, predictions: Sequence[Prediction]) -> None:
         with self._lock:
             for prediction in predictions:
-                if replaced := self._items.pop((stamp, prediction.id), None):
-                    self._bytes -= _size(replaced)
-                self._items[stamp, prediction.id] = prediction.item
-                self._bytes += _size(prediction.item)
-            while self._bytes > _BUDGET:
-                self._bytes -= _size(self._items.popitem(last=False)[1])
-
-    def find(self, stamp: int, id: str) -> Object:
-        with self._lock:
-            if (stamp, id) not in self._items:
-                raise UniAdapterError(
-                    f"no recent detection has id '{id}' and stamp {stamp // 10**9}.{stamp % 10**9:09}: "
-                    "copy both from a message on ~/detections"
+                centre = prediction.box.centre if prediction.box else np.zeros(3)
+                frame_id = frame.frame_id.lstrip("/")
+                self._entries.append(
+                    _Entry(frame.stamp, prediction.id, frame_id, centre, prediction.specimen)
                 )
-            return self._items[stamp, id]
+                self._hold(prediction.specimen.observation)
+            while self._bytes > _BUDGET:
+                self._release(self._entries.popleft().specimen.observation)
+
+    def find(self, stamp: int, id: str, frame_id: str = "", centre: np.ndarray | None = None) -> Specimen:
+        """The detection with this stamp and id. Its frame and its box's centre tell apart several."""
+        with self._lock:
+            found = [entry for entry in self._entries if entry.stamp == stamp and entry.id == id]
+        described = f"id '{id}' and stamp {stamp // 10**9}.{stamp % 10**9:09}"
+        if not found:
+            raise UniAdapterError(
+                f"no recent detection has {described}: copy both from a message on ~/detections"
+            )
+        found = [entry for entry in found if entry.frame_id == frame_id.lstrip("/")] or found
+        if centre is not None:
+            found = [entry for entry in found if _lies_at(entry, centre)] or found
+        newest = found[-1]
+        several_cameras = any(entry.frame_id != newest.frame_id for entry in found)
+        # Unstamped frames all have one stamp, and then the newest is meant.
+        several_places = stamp and not all(
+            _lies_at(entry, newest.centre) or _same_track(entry, newest) for entry in found
+        )
+        if several_cameras or several_places:
+            frames = ", ".join(sorted({f"'{entry.frame_id}'" for entry in found}))
+            raise UniAdapterError(
+                f"several detections in {frames} have {described}: also copy header.frame_id and bbox"
+            )
+        return newest.specimen
+
+    def _hold(self, observation: Observation) -> None:
+        if observation not in self._users:
+            self._bytes += _size(observation)
+        self._users[observation] += 1
+        self._bytes += _ENTRY_BYTES
+
+    def _release(self, observation: Observation) -> None:
+        self._bytes -= _ENTRY_BYTES
+        self._users[observation] -= 1
+        if not self._users[observation]:
+            del self._users[observation]
+            self._bytes -= _size(observation)
+
+
+def _lies_at(entry: _Entry, centre: np.ndarray) -> bool:
+    return bool(
+        np.linalg.norm(entry.centre - centre) <= _SAME_PLACE * entry.specimen.observation.sample.radius
+    )
+
+
+def _same_track(first: _Entry, second: _Entry) -> bool:
+    return first.specimen.identity is not None and first.specimen.identity is second.specimen.identity
+
+
+def _size(observation: Observation) -> int:
+    arrays = observation.points, observation.colours, observation.sample.xyz, observation.sample.rgb
+    return _OBSERVATION_BYTES + sum(array.nbytes for array in arrays if array is not None)

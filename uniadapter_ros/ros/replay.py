@@ -63,12 +63,14 @@ class Player:
         self._baseline = dict(self._health)
 
     def reset(self) -> None:
-        client = self._node.create_client(Trigger, f"{self._target}/reset_cache")
-        self._until(client.service_is_ready, f"{self._target} has no reset_cache service")
-        future = client.call_async(Trigger.Request())
-        self._until(future.done, "reset_cache did not answer")
-        if not future.result().success:
-            raise UniAdapterError(future.result().message)
+        """Have the node start as `evaluate` does: with nothing learned, and no tracks."""
+        for service in ("reset_cache", "reset_tracks"):
+            client = self._node.create_client(Trigger, f"{self._target}/{service}")
+            self._until(client.service_is_ready, f"{self._target} has no {service} service")
+            future = client.call_async(Trigger.Request())
+            self._until(future.done, f"{service} did not answer")
+            if not future.result().success:
+                raise UniAdapterError(future.result().message)
 
     def play(self, moment: Moment) -> None:
         self._time, rejected = moment.clouds[-1].time, self.count("refused") + self.count("failed")

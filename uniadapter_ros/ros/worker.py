@@ -32,12 +32,12 @@ class Worker:
         self._thread.start()
 
     def stop(self, patience: float | None = None) -> bool:
-        """Returns whether the frame under way was finished within `patience` seconds."""
+        """Returns whether the work under way was finished within `patience` seconds."""
         self.inbox.close()
         self._thread.join(patience)
         self._stopped = True
         self._markers.publish(self._overlay.clear())
-        return not self._thread.is_alive()
+        return not self._thread.is_alive() and self._classifier.close(patience)
 
     def _run(self) -> None:
         while delivery := self.inbox.take(self._classifier.settings):
@@ -61,8 +61,8 @@ class Worker:
             if frame is None:
                 return
             scene = classifier.find(frame)
-            predictions = classifier.follow(scene)
-            self._recent.add(frame.stamp, predictions)
+            predictions = classifier.follow(scene, hurry=self.inbox.has_more)
+            self._recent.add(frame, predictions)
             if self._stopped:
                 return
             with counters.timing("publish"):
@@ -81,7 +81,7 @@ class Worker:
         self.warning = scene.warning
         for warning in {
             scene.warning,
-            *(f"an object is unknown: {p.item.problem}" for p in predictions if p.item.problem),
+            *(f"an object is unknown: {p.observation.problem}" for p in predictions if p.observation.problem),
         } - {""}:
             _log.warning("%s", warning)
 

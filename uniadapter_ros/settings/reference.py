@@ -38,7 +38,7 @@ def files() -> dict[str, str]:
             f"\n    # {rule.description}{choices}\n    # {name}: {default.replace('[]', json.dumps(''))}\n"
         )
         marks = " *Fixed.*" * rule.fixed + " *Node only.*" * rule.node_only
-        page += f"| `{name}` | `{default}` | {allowed(name)} | {rule.description}{marks} |\n"
+        page += f"| `{name}` | `{default}` | {allowed(FIELDS[name])} | {rule.description}{marks} |\n"
     return {"config/adapter.yaml": config, "docs/parameters.md": page}
 
 

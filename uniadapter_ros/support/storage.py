@@ -13,7 +13,7 @@ import numpy as np
 
 from uniadapter_ros.errors import StorageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Arrays = dict[str, np.ndarray]
 

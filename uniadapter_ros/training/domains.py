@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from uniadapter_ros.encoders.catalog import FINETUNED
-from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.errors import CloudError, UniAdapterError
 from uniadapter_ros.evaluation.archives import archive_clouds
 from uniadapter_ros.evaluation.datasets import Dataset
 from uniadapter_ros.inputs.bags import CLOUD, Bag, is_bag
 from uniadapter_ros.inputs.files import cloud_files, read_cloud
-from uniadapter_ros.inputs.frames import Frame, find_objects, lone_object
+from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.transforms import TransformTree
-from uniadapter_ros.objects.observation import Object
+from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.objects.scene import find_objects, lone_object
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
 
@@ -33,9 +33,9 @@ def source_shapes(
     for n in np.random.default_rng(seed).permutation(len(dataset.labels)).tolist():
         label = index.get(class_key(dataset.labels[n]))
         if label is not None and labels.count(label) < shots:
-            item = lone_object(dataset.read(n), FINETUNED.points, settings)
+            item = lone_object(dataset.read(n), settings)
             if not item.problem:
-                clouds.append(item.xyz)
+                clouds.append(item.sample.xyz)
                 labels.append(label)
     if missing := [spec.name for n, spec in enumerate(classes) if n not in labels]:
         raise UniAdapterError(f"the source has no shapes of: {', '.join(missing)}")
@@ -47,27 +47,28 @@ def target_shapes(path: Path, topic: str | None, settings: Settings, seed: int) 
     rng, kept = random.Random(seed), list[np.ndarray]()
     for seen, item in enumerate((item for item in _objects(path, topic, settings) if not item.problem), 1):
         if len(kept) < MAX_TARGETS:
-            kept.append(item.xyz)
+            kept.append(item.sample.xyz)
         elif (slot := rng.randrange(seen)) < MAX_TARGETS:
-            kept[slot] = item.xyz
+            kept[slot] = item.sample.xyz
     if not kept:
         raise UniAdapterError(f"found no objects in the target {path}")
     return sorted(kept, key=np.ndarray.tobytes)  # even the order of files could betray their classes
 
 
-def _objects(path: Path, topic: str | None, settings: Settings) -> Iterator[Object]:
+def _objects(path: Path, topic: str | None, settings: Settings) -> Iterator[Observation]:
     if is_bag(path):
         bag, tree, refused = Bag(path), TransformTree(), list[str]()
         for moment in bag.moments(bag.topic_of(CLOUD, topic, "--topic"), settings):
-            found, errors = moment.read(tree, FINETUNED.points, settings)
+            frame, errors = moment.read(tree, settings)
             refused += map(str, errors)
-            yield from found[1].objects if found else ()
+            try:
+                yield from find_objects(frame, settings).objects if frame else ()
+            except CloudError as error:
+                refused.append(str(error))
         if refused:
             _log.warning("%d target clouds were refused, the first because: %s", len(refused), refused[0])
     elif path.suffix.casefold() == ".npz":
-        yield from (
-            lone_object(cloud.measured(), FINETUNED.points, settings) for cloud in archive_clouds(path)
-        )
+        yield from (lone_object(cloud.measured(), settings) for cloud in archive_clouds(path))
     else:
         for file in cloud_files(path):
-            yield from find_objects(Frame([read_cloud(file, settings)]), FINETUNED.points, settings).objects
+            yield from find_objects(Frame([read_cloud(file, settings)]), settings).objects

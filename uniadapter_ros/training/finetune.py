@@ -16,12 +16,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
-from uniadapter_ros import encoders
 from uniadapter_ros.encoders import bundle
 from uniadapter_ros.encoders.base import Checkpoint
 from uniadapter_ros.encoders.catalog import FINETUNED
 from uniadapter_ros.encoders.clipoint import PromptedViews, stacked
 from uniadapter_ros.encoders.devices import pick_device
+from uniadapter_ros.encoders.sources import resolve
 from uniadapter_ros.encoders.views import ImageTower
 from uniadapter_ros.errors import ModelError, SettingError
 from uniadapter_ros.evaluation.datasets import open_datasets
@@ -207,7 +207,7 @@ def finetune(source: Path, target: Path, given: Mapping[str, Any], options: Opti
         raise SettingError("finetune needs at least two classes")
     shapes, labels = source_shapes(dataset, classes, options.shots, Settings(), options.seed)
     unlabelled = target_shapes(target, options.topic, settings, options.seed)
-    checkpoint = encoders.resolve(given)[1]
+    checkpoint = resolve(given)[0][0].checkpoint
     torch.manual_seed(options.seed)
     student = Student(checkpoint, classes, options.variant, settings).to(pick_device(settings.device))
     data = {
@@ -235,6 +235,6 @@ def finetune(source: Path, target: Path, given: Mapping[str, Any], options: Opti
     result = Checkpoint(
         "", student.image.cpu().state_dict(), checkpoint.facts | facts, dict(zip(names, vectors, strict=True))
     )
-    bundle.write(options.output, FINETUNED.name, result, {"classes": names})
+    bundle.write(options.output, [(FINETUNED.name, result)], {"classes": names})
     progress.unlink(missing_ok=True)
     return {"bundle": str(options.output), "classes": names, "source": len(shapes), "target": len(unlabelled)}

@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from uniadapter_ros import Classifier
+from uniadapter_ros import Classifier, Cloud
 from uniadapter_ros.evaluation.archives import read_archive
 from uniadapter_ros.evaluation.corruptions import CLEAN, corrupt
+from uniadapter_ros.objects.scene import lone_object
+from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training.corpus import HELD_OUT_CLASSES
 from uniadapter_ros.vocabulary.classes import class_key
 
@@ -33,16 +35,17 @@ def main() -> None:
         names, numbers = np.unique(
             [re.sub("(?<=[a-z])([A-Z])", r" \1", labels[n]) for n in rows], return_inverse=True
         )
-        classifier = Classifier(classes=names.tolist(), adapter="none")
+        classifier = Classifier("builtin", classes=names.tolist(), adapter="none")
         for shift in (CLEAN, "occlusion"):
             shifted = (clouds[n] if shift == CLEAN else corrupt(clouds[n], shift, 5, rng) for n in rows)
-            features = np.array(
-                [p.item.features for p in classifier.classify(cloud.xyz for cloud in shifted)]
-            )
-            text = classifier.memory.adapter.class_embeddings
+            observations = [
+                lone_object(Cloud.from_array(cloud.xyz), classifier.settings) for cloud in shifted
+            ]
+            vectors = [embedding.vector for (embedding,) in classifier.embed(observations)]
+            text = unit(classifier.recognizer.lead.vocabulary)
             np.savez(
                 args.output / f"{title}_{shift}.npz",
-                embeddings=features[:, 0],
+                embeddings=vectors,
                 labels=numbers,
                 class_embeddings=text,
             )

@@ -15,7 +15,8 @@ from uniadapter_ros.encoders.render import Surface
 from uniadapter_ros.encoders.style import STYLE
 from uniadapter_ros.encoders.views import ViewsEncoder, cameras
 from uniadapter_ros.evaluation.archives import read_archive
-from uniadapter_ros.inputs.frames import lone_object
+from uniadapter_ros.objects.preparation import sample_of
+from uniadapter_ros.objects.scene import lone_object
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support import storage
 
@@ -34,9 +35,10 @@ def _embeddings(encoder: ViewsEncoder, data: Path, sets: dict[str, int]) -> np.n
         chosen += [cloud for group in by_class.values() for cloud in group[:count]]
     rows = []
     for cloud in tqdm(chosen, disable=None):
-        points = lone_object(cloud, encoder.model.points, Settings()).encoder_input(8192, "z", 0.4)[0]
+        sample = sample_of(lone_object(cloud, Settings()), encoder.model.points)
+        points = sample.encoder_input(encoder.model.points, encoder.model.up, encoder.model.grey)[0]
         rows.append(
-            encoder.embed([Surface(points).picture(rng.choice(cameras(points, None, 4)), encoder.size)])[0]
+            encoder.see([Surface(points).picture(rng.choice(cameras(points, None, 4)), encoder.size)])[0]
             .cpu()
             .numpy()
         )

@@ -64,13 +64,15 @@ def parse_classes(entries: Sequence[str]) -> list[ClassSpec]:
             found = [ClassSpec(name) for name in PRESETS[entry.casefold()]]
         elif is_class_file(entry):
             found = _read_file(Path(entry).expanduser())
+            if not found:
+                raise SettingError(f"{entry} holds no class names")
         else:
             found = [_parse(entry)]
         for spec in found:
             if spec.key not in classes or spec.synonyms or spec.description:
                 classes[spec.key] = spec
-    if not 0 < len(classes) <= MAX_CLASSES:
-        raise SettingError(f"classes needs 1 to {MAX_CLASSES} names, not {len(classes)}")
+    if len(classes) > MAX_CLASSES:
+        raise SettingError(f"classes takes at most {MAX_CLASSES} names, not {len(classes)}")
     return list(classes.values())
 
 

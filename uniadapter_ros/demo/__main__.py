@@ -63,7 +63,7 @@ def main() -> None:
             "-r",
             "/diagnostics:=diagnostics",
         ]
-        commands = [["uniadapter_ros.ros", *apart, *extra], ["uniadapter_ros.ros.demo_scene", *apart]]
+        commands = [["uniadapter_ros.ros", *apart, *extra], ["uniadapter_ros.demo.publisher", *apart]]
         processes = [subprocess.Popen([sys.executable, "-m", *command]) for command in commands]
         try:
             cloud, answer = _listen(processes)

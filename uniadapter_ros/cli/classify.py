@@ -1,0 +1,42 @@
+"""`uniadapter classify`: the objects in cloud files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from uniadapter_ros.classifier import Classifier
+from uniadapter_ros.errors import CloudError
+from uniadapter_ros.inputs.files import cloud_files, read_cloud
+from uniadapter_ros.inputs.frames import Frame
+from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.prediction import Prediction
+
+_BATCH = 64
+
+
+def classify_files(
+    classifier: Classifier, paths: Sequence[Path]
+) -> Iterator[tuple[Path, Prediction | CloudError]]:
+    """Each object of each file or folder. A file that cannot be read gives its error, and the rest go on."""
+    files = [file for path in paths for file in ((cloud_files(path) or [path]) if path.is_dir() else [path])]
+    waiting: list[tuple[Path, Observation]] = []
+    for number, file in enumerate(files, 1):
+        try:
+            waiting += [(file, observation) for observation in _objects(classifier, file)]
+        except CloudError as error:
+            yield file, error
+        if len(waiting) >= _BATCH or number == len(files):
+            predictions = classifier.classify(observation for _, observation in waiting)
+            yield from zip((path for path, _ in waiting), predictions, strict=True)
+            waiting = []
+
+
+def _objects(classifier: Classifier, file: Path) -> list[Observation]:
+    cloud = read_cloud(file, classifier.settings)
+    try:
+        objects = classifier.find(Frame([cloud])).objects
+        if not objects:
+            raise CloudError("no object was found in it" if len(cloud) else "it has no valid points")
+    except CloudError as error:
+        raise CloudError(f"{file}: {error}") from error
+    return [replace(each, id=each.id or str(n)) for n, each in enumerate(objects)]

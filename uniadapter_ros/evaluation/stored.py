@@ -1,0 +1,104 @@
+"""Embeddings that are computed once and kept on disk, for every method and for a rerun."""
+
+import hashlib
+import sqlite3
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uniadapter_ros.encoders.base import Encoder, Viewpoints
+from uniadapter_ros.encoders.embedding import Embedding
+from uniadapter_ros.errors import StorageError
+from uniadapter_ros.evaluation.metrics import Latency
+
+Row = tuple[float, bytes, bytes]  # the seconds that it took, the views and the parts
+
+
+class EmbeddingStore:
+    def __init__(self, path: Path) -> None:
+        self._lock = threading.Lock()  # slow encoders have a thread of their own
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(path, timeout=60, check_same_thread=False)
+            self._database.execute("PRAGMA synchronous = OFF")
+            self._database.execute(
+                "CREATE TABLE IF NOT EXISTS embeddings "
+                "(key BLOB PRIMARY KEY, seconds REAL, views BLOB, parts BLOB)"
+            )
+        except (OSError, sqlite3.Error) as error:
+            raise StorageError(f"cannot use {path}: {error}") from error
+
+    def get(self, keys: Sequence[bytes]) -> dict[bytes, Row]:
+        query = "SELECT seconds, views, parts FROM embeddings WHERE key = ?"
+        with self._lock:
+            return {key: row for key in keys if (row := self._database.execute(query, (key,)).fetchone())}
+
+    def put(self, rows: dict[bytes, Row]) -> None:
+        values = [(key, *row) for key, row in rows.items()]
+        with self._lock, self._database:
+            self._database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?, ?)", values)
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+
+class StoredEncoder(Encoder):
+    """Stands for an encoder, which it asks only for what the store lacks."""
+
+    def __init__(self, encoder: Encoder, store: EmbeddingStore, parts: bool) -> None:
+        """With `parts`, every embedding has them, so that one serves all methods."""
+        self.latency = Latency()  # an object
+        self._encoder = encoder
+        self._store = store
+        self._parts = parts
+        self._lock = threading.Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._encoder, name)
+
+    @property
+    def description(self) -> str:
+        return self._encoder.description
+
+    def adjusted(self, class_embeddings: np.ndarray) -> np.ndarray:
+        return self._encoder.adjusted(class_embeddings)
+
+    def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
+        keys = [self._key(cloud, viewpoint) for cloud, viewpoint in zip(clouds, viewpoints, strict=True)]
+        rows = self._store.get(keys)
+        if missing := [n for n, key in enumerate(keys) if key not in rows]:
+            began = time.perf_counter()
+            made = self._encoder.embed(
+                [clouds[n] for n in missing], [viewpoints[n] for n in missing], self._parts
+            )
+            seconds = (time.perf_counter() - began) / len(missing)
+            new = {
+                keys[n]: (seconds, _bytes(each.views), _bytes(each.parts))
+                for n, each in zip(missing, made, strict=True)
+            }
+            self._store.put(new)
+            rows |= new
+        embeddings = []
+        for seconds, views, own_parts in map(rows.__getitem__, keys):
+            self.latency.add(seconds)
+            embeddings.append(
+                Embedding(self.fingerprint, self._array(views), self._array(own_parts) if own_parts else None)
+            )
+        return embeddings
+
+    def _key(self, cloud: np.ndarray, viewpoint: np.ndarray | None) -> bytes:
+        key = hashlib.blake2b(f"{self._encoder.recipe} {self._parts}".encode(), digest_size=20)
+        key.update(cloud.tobytes() + _bytes(viewpoint))
+        return key.digest()
+
+    def _array(self, data: bytes) -> np.ndarray:
+        return np.frombuffer(data, np.float32).reshape(-1, self.dimension).copy()
+
+
+def _bytes(array: np.ndarray | None) -> bytes:
+    return b"" if array is None else array.astype(np.float32).tobytes()

@@ -1,0 +1,14 @@
+"""The limits on a frame's size."""
+
+from uniadapter_ros.errors import CloudError
+from uniadapter_ros.settings import Settings
+
+
+def check_size(points: int, settings: Settings) -> None:
+    if points > settings.max_points:
+        raise CloudError(f"{points:,} points is more than max_points ({settings.max_points:,})")
+
+
+def check_count(objects: int, settings: Settings) -> None:
+    if objects > settings.max_objects:
+        raise CloudError(f"{objects:,} objects is more than max_objects ({settings.max_objects:,})")

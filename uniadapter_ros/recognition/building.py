@@ -1,0 +1,163 @@
+"""Making a recognizer, beside one that may still be answering."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from uniadapter_ros.encoders.base import Encoder
+from uniadapter_ros.encoders.catalog import BUILTIN
+from uniadapter_ros.encoders.embedding import Embedding
+from uniadapter_ros.errors import SettingError
+from uniadapter_ros.recognition.channel import Channel, Recipe, embed_samples, embed_vocabulary, is_trained
+from uniadapter_ros.recognition.examples import TaughtExamples
+from uniadapter_ros.recognition.learned import Learned
+from uniadapter_ros.recognition.matching import Matcher
+from uniadapter_ros.recognition.recognizer import Recognizer
+from uniadapter_ros.settings import Settings
+from uniadapter_ros.support.counters import Counters
+from uniadapter_ros.vocabulary.classes import ClassSpec
+from uniadapter_ros.vocabulary.presets import is_everyday
+
+_LAST_MISSED = 16  # embeddings that may be left to catch up on while frames wait
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a recognizer is to be made of."""
+
+    encoders: Sequence[Encoder]  # the lead first
+    settings: Settings
+    listed: Sequence[ClassSpec]
+    examples: TaughtExamples
+    learned: Mapping[str, Learned] | None = None  # None goes on from the running recognizer
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        settings = self.settings
+        worded = tuple(spec for spec in self.listed if not self._rests_on_examples(spec))
+        return Recipe(
+            worded, settings.templates, settings.adapter, settings.prototypes_per_class, settings.smoothing
+        )
+
+    def _rests_on_examples(self, spec: ClassSpec) -> bool:
+        """A taught name such as "part 7" means nothing to an encoder, and would attract anything."""
+        if not self.examples or spec.key not in self.examples.keys:
+            return False
+        if any(is_trained(encoder, spec) for encoder in self.encoders):
+            return False
+        reads_words = any(not encoder.trained_on for encoder in self.encoders)
+        described = bool(spec.synonyms or spec.description)
+        return not (reads_words and (described or is_everyday(spec.key)))
+
+
+def quickest_first(encoders: Sequence[Encoder]) -> list[Encoder]:
+    """By a rule and not by timing, so that every machine gives the same labels."""
+    if len({encoder.fingerprint for encoder in encoders}) < len(encoders):
+        raise SettingError("encoder names the same weights twice")
+    return sorted(encoders, key=lambda encoder: (encoder.model.name != BUILTIN.name, encoder.weight_count))
+
+
+def new_recognizer(plan: Plan, like: Recognizer | None = None) -> Recognizer:
+    """One with counters of its own. It takes its class embeddings from `like` if they fit."""
+    return _assemble(plan, _channels(plan, _vocabularies(plan, like), plan.learned or {}), Counters(), None)
+
+
+@contextmanager
+def next_recognizer(plan: Plan, running: Recognizer, step: threading.RLock) -> Iterator[Recognizer]:
+    """Build outside the `step` lock, then hold it while the caller puts the result in place.
+
+    New channels that go on from the running ones first catch up on what those learned meanwhile.
+    """
+    if plan.learned is None and plan.recipe == running.recipe:
+        recognizer = running
+        if plan.examples is not running.examples or plan.listed != running.listed:
+            recognizer = _assemble(plan, running.channels, running.counters, running)
+        with step:
+            yield recognizer
+        return
+    vocabularies = _vocabularies(plan, running)
+    missed: list[Embedding] = []
+    if plan.learned is None:
+        with step:
+            plan = replace(plan, learned=running.learned())
+            running.journals.append(missed)
+    try:
+        channels = _channels(plan, vocabularies, plan.learned or {})
+        recognizer = _assemble(plan, channels, running.counters, running)
+        _catch_up(channels, missed, leave=_LAST_MISSED)
+        with step:
+            _catch_up(channels, missed, leave=0)
+            yield recognizer
+    finally:
+        running.journals.clear()
+
+
+def _catch_up(channels: Mapping[str, Channel], missed: list[Embedding], leave: int) -> None:
+    while len(missed) > leave:
+        embedding = missed.pop(0)
+        channels[embedding.fingerprint].learn(embedding)
+
+
+def _vocabularies(plan: Plan, like: Recognizer | None) -> list[np.ndarray]:
+    recipe = plan.recipe
+    if like and (like.recipe.classes, like.recipe.templates) == (recipe.classes, recipe.templates):
+        return [like.channels[encoder.fingerprint].vocabulary for encoder in plan.encoders]
+    return [embed_vocabulary(encoder, recipe.classes, recipe.templates) for encoder in plan.encoders]
+
+
+def _channels(
+    plan: Plan, vocabularies: Sequence[np.ndarray], learned: Mapping[str, Learned]
+) -> dict[str, Channel]:
+    channels = {}
+    for encoder, vocabulary in zip(plan.encoders, vocabularies, strict=True):
+        own = learned.get(encoder.fingerprint) or Learned(encoder.model.name, encoder.fingerprint)
+        channels[encoder.fingerprint] = Channel(encoder, plan.recipe, vocabulary, own)
+    return channels
+
+
+def _assemble(
+    plan: Plan, channels: Mapping[str, Channel], counters: Counters, before: Recognizer | None
+) -> Recognizer:
+    lead = plan.encoders[0]
+    recipe = plan.recipe
+    examples = _embedded(plan.examples, lead)
+    generation = 0
+    idle = {key: own for key, own in (plan.learned or {}).items() if key not in channels}
+    if before and channels is before.channels:
+        generation = before.generation
+        idle = dict(before.idle)
+    elif before:
+        generation = before.generation + 1
+    worded = set(recipe.classes)
+    return Recognizer(
+        listed=plan.listed,
+        recipe=recipe,
+        channels=channels,
+        generation=generation,
+        idle=idle,
+        examples=examples,
+        matcher=Matcher(
+            examples, [spec.name for spec in plan.listed], lead, before.matcher if before else None
+        ),
+        worded=np.flatnonzero([spec in worded for spec in plan.listed]),
+        counters=counters,
+    )
+
+
+def _embedded(examples: TaughtExamples, lead: Encoder) -> TaughtExamples:
+    """The examples, each with the lead's vector."""
+    unseen = [e for e in examples if np.shape(e.vectors.get(lead.fingerprint, ())) != (lead.dimension,)]
+    if not unseen:
+        return examples
+    seen = {}
+    for start in range(0, len(unseen), lead.batch_size):  # frames get the encoder between batches
+        batch = unseen[start : start + lead.batch_size]
+        for example, embedding in zip(batch, embed_samples(lead, [e.sample for e in batch]), strict=True):
+            seen[example.id] = replace(
+                example, vectors={**example.vectors, lead.fingerprint: embedding.vector}
+            )
+    return TaughtExamples(seen.get(example.id, example) for example in examples)

@@ -1,0 +1,129 @@
+"""A channel: one encoder, its class embeddings and its adapter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from uniadapter_ros.adapters import make_adapter
+from uniadapter_ros.adapters.base import Adapter
+from uniadapter_ros.encoders.base import Encoder
+from uniadapter_ros.encoders.embedding import Embedding
+from uniadapter_ros.errors import ModelError, StorageError
+from uniadapter_ros.objects.observation import Sample
+from uniadapter_ros.recognition.learned import Learned
+from uniadapter_ros.support.numerics import softmax, unit
+from uniadapter_ros.vocabulary.classes import ClassSpec
+from uniadapter_ros.vocabulary.lookup import class_embeddings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a channel is built from, besides its encoder and what it has learned."""
+
+    classes: tuple[ClassSpec, ...]
+    templates: tuple[str, ...]
+    adapter: str
+    prototypes_per_class: int
+    smoothing: bool
+
+
+def embed_vocabulary(encoder: Encoder, classes: Sequence[ClassSpec], templates: Sequence[str]) -> np.ndarray:
+    """[K, d] class embeddings. Slow when a name is new to the text store."""
+    if not classes:
+        return np.zeros((0, encoder.dimension), np.float32)
+    usable = encoder.trained_on or tuple(templates) == encoder.known_templates
+    known = encoder.known_classes if usable else {}
+    model = encoder.model
+    vectors = class_embeddings(classes, known, encoder.trained_on, model.text, templates or model.templates)
+    if vectors.shape[1] != encoder.dimension:
+        raise ModelError(
+            f"the text model gives {vectors.shape[1]} dimensions, but the encoder has {encoder.dimension}"
+        )
+    return vectors
+
+
+def embed_samples(encoder: Encoder, samples: Sequence[Sample], parts: bool = False) -> list[Embedding]:
+    """Each sample as the encoder sees it in its own frame. Slow and pure."""
+    model = encoder.model
+    inputs = [sample.encoder_input(model.points, model.up, model.grey) for sample in samples]
+    embeddings = encoder.embed([cloud for cloud, _ in inputs], [viewpoint for _, viewpoint in inputs], parts)
+    for embedding in embeddings:
+        if not np.isfinite(embedding.views).all() or not embedding.views.any(-1).all():
+            raise ModelError(f"{model.name} gave an embedding that is zero or not finite")
+    return embeddings
+
+
+class Channel:
+    """Turns one encoder's embeddings into probabilities over the K classes of a recipe."""
+
+    def __init__(self, encoder: Encoder, recipe: Recipe, vocabulary: np.ndarray, learned: Learned) -> None:
+        """`vocabulary` is what `embed_vocabulary` gives for the recipe."""
+        self.encoder = encoder
+        self.vocabulary = vocabulary
+        self.adapter: Adapter | None = None  # with no classes there is nothing to adapt
+        # A supervised encoder knows only the names that it was trained on.
+        self.familiar = np.array(
+            [not encoder.trained_on or is_trained(encoder, c) for c in recipe.classes], bool
+        )
+        self._method = recipe.adapter
+        self._names = [spec.name for spec in recipe.classes]
+        self._inherited = learned
+        if recipe.classes:
+            self.adapter = make_adapter(
+                recipe.adapter, encoder.adjusted(vocabulary), recipe.prototypes_per_class, recipe.smoothing
+            )
+            try:
+                self.adapter.restore(learned.state_for(recipe.adapter, self._names))
+            except (KeyError, IndexError, ValueError, TypeError) as error:
+                raise StorageError(f"the cache's state of {recipe.adapter} is damaged: {error!r}") from error
+
+    @property
+    def uses_parts(self) -> bool:
+        return self.adapter is not None and self.adapter.uses_parts
+
+    @property
+    def fill(self) -> tuple[int, int]:
+        """How many prototypes are held, and how many could be."""
+        return self.adapter.fill if self.adapter else (0, 0)
+
+    def score(self, embedding: Embedding) -> np.ndarray:
+        """[K] probabilities. Nothing changes."""
+        if self.adapter is None:
+            return np.zeros(0)
+        vector = self._pooled(embedding, self.adapter)
+        scores = self.adapter.score(vector, embedding.parts)
+        return self.adapter.probabilities(scores, self.adapter.cosines(vector), self.encoder.temperature)
+
+    def learn(self, embedding: Embedding) -> tuple[np.ndarray, bool]:
+        """Adapt to an embedding. Returns its [K] probabilities, and whether adapting changed its label."""
+        if self.adapter is None:
+            return np.zeros(0), False
+        vector = self._pooled(embedding, self.adapter)
+        scores = self.adapter.step(vector, embedding.parts)
+        cosines = self.adapter.cosines(vector)
+        relabelled = bool(scores.argmax() != cosines.argmax())
+        return self.adapter.probabilities(scores, cosines, self.encoder.temperature), relabelled
+
+    def learned(self) -> Learned:
+        """A copy that later learning does not touch."""
+        if self.adapter is None:
+            return self._inherited
+        return self._inherited.with_state(self._method, self._names, self.adapter.state())
+
+    def _pooled(self, embedding: Embedding, adapter: Adapter) -> np.ndarray:
+        """The [d] mean of the views, weighted by how sure each is of its class."""
+        if embedding.fingerprint != self.encoder.fingerprint:
+            raise ModelError(
+                f"an embedding of the encoder {embedding.fingerprint} was given to {self._inherited}"
+            )
+        views = embedding.views
+        if len(views) == 1:
+            return views[0]
+        sureness = softmax(views @ adapter.class_embeddings.T / self.encoder.temperature).max(1)
+        return unit(sureness @ views).astype(np.float32)
+
+
+def is_trained(encoder: Encoder, spec: ClassSpec) -> bool:
+    """Whether a supervised encoder was trained on the class, under its name or a synonym."""
+    return not encoder.trained_on.isdisjoint(spec.words)

@@ -1,0 +1,86 @@
+"""How a setting is declared, and how a value for it is read and checked."""
+
+import csv
+import math
+import numbers
+import os
+from collections.abc import Iterable
+from dataclasses import Field, dataclass, field
+from typing import Any
+
+from uniadapter_ros.errors import SettingError
+
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What is known about a setting besides its name, type and default."""
+
+    description: str
+    low: float = -math.inf
+    high: float = math.inf
+    choices: tuple[str, ...] = ()
+    fixed: bool = False  # cannot change while the encoder is loaded
+    node_only: bool = False
+
+
+def setting(
+    default: Any, description: str, low: float = -math.inf, high: float = math.inf, **facts: Any
+) -> Any:
+    return field(default=default, metadata={"rule": Rule(description, low, high, **facts)})
+
+
+def allowed(entry: Field[Any]) -> str:
+    """The values a setting takes, in words."""
+    rule: Rule = entry.metadata["rule"]
+    kind = entry.type
+    if rule.choices:
+        return "one of " + ", ".join(rule.choices)
+    if kind in (int, float):
+        return f"{_KINDS[kind]} from {rule.low:,} to {rule.high:,}"
+    return _KINDS.get(kind, "a list of whole numbers" if kind == tuple[int, ...] else "a list of text")  # type: ignore[arg-type]
+
+
+def split_list(text: str) -> list[str]:
+    """The items of `a, b` or `[a, b]`. Double quotes keep a comma inside an item."""
+    text = " ".join(text.splitlines()).strip()
+    if text.startswith("[") and text.endswith("]"):
+        import yaml
+
+        try:
+            return list(yaml.load(text, yaml.BaseLoader))
+        except yaml.YAMLError as error:
+            raise SettingError(f"cannot read the list {text}: quote its items") from error
+    items = next(csv.reader([text], skipinitialspace=True), [])
+    return [item.strip() for item in items if item.strip()]
+
+
+def checked(entry: Field[Any], value: Any) -> Any:
+    rule: Rule = entry.metadata["rule"]
+    try:
+        result = _converted(entry.type, value)
+        if rule.choices:
+            result = result.casefold()
+        in_range = entry.type not in (int, float) or rule.low <= result <= rule.high
+        if in_range and (not rule.choices or result in rule.choices):
+            return result
+    except (TypeError, ValueError):
+        pass
+    raise SettingError(f"{entry.name} must be {allowed(entry)}, not {value!r}")
+
+
+def _converted(kind: Any, value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if kind not in _KINDS:
+        items = split_list(value) if isinstance(value, str) else value
+        return tuple(
+            _converted(kind.__args__[0], x) for x in (items if isinstance(items, Iterable) else [items])
+        )
+    if isinstance(value, str):  # as from a command line
+        return ["false", "true"].index(value.casefold()) == 1 if kind is bool else kind(value)
+    accepted = {bool: bool, int: numbers.Integral, float: numbers.Real, str: str}[kind]
+    if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
+        raise TypeError(value)
+    return kind(value)

@@ -1,0 +1,114 @@
+"""How one observation of an object differs from another."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from uniadapter_ros.geometry.neighbours import REFERENCE, has_neighbours
+from uniadapter_ros.geometry.pose import Pose
+from uniadapter_ros.objects.observation import Observation
+
+_CHANGED = 0.12  # share of a surface that may come or go before it counts as another
+_WITHIN = 0.06  # share of a surface that may lie outside one that contains it
+_TOLERANCE = 1.25  # point spacings within which two surfaces coincide
+_PROBES = 192  # points of a surface that are looked for in the other
+_RECOLOURED = 0.1  # difference of the mean in a colour channel
+_RESIZED = 0.05  # relative change of `size`; sampling alone moves it by 1%
+_STRETCHED = 0.06  # change of a side of the box, over the longest side
+_STRETCHED_SIZE = 0.02  # the change of `size` that must go with it, since one stray moves a box
+
+_LEAST_HIDDEN = 0.2  # share of a surface that a fragment lacks
+_SMALLEST_FRAGMENT = 0.3  # of the whole's radius
+_DENSER = 2.0  # how many more points a fragment may have than its share of the whole's
+_TOUCHING = 2.5  # tolerances within which the rest of an object begins
+
+
+class _Overlay(NamedTuple):
+    """Two surfaces in the scale of the first."""
+
+    old: np.ndarray
+    new: np.ndarray
+    tolerance: float
+
+    @classmethod
+    def of(cls, old: Observation, new: Observation, in_place: bool) -> "_Overlay":
+        """Where they stand, or else centre on centre, as if the object had moved."""
+        ratio = new.sample.radius / old.sample.radius
+        xyz = new.sample.xyz * np.float32(ratio)
+        if in_place:
+            xyz += ((new.centre - old.centre) / old.sample.radius).astype(np.float32)
+        return cls(old.sample.xyz, xyz, _TOLERANCE * max(old.spacing, new.spacing * ratio))
+
+    @property
+    def lost(self) -> float:
+        """The share of the old surface that the new one lacks."""
+        return 1 - np.count_nonzero(self._near(self.old[:_PROBES], self.new)) / len(self.old[:_PROBES])
+
+    @property
+    def gained(self) -> float:
+        """The share of the new surface that the old one lacks."""
+        return 1 - np.count_nonzero(self._near(self.new[:_PROBES], self.old)) / len(self.new[:_PROBES])
+
+    @property
+    def loss_is_attached(self) -> bool:
+        """Whether what is missing adjoins what is left, as it does behind something that hides it."""
+        missing = self.old[~self._near(self.old, self.new)]
+        return bool(has_neighbours(missing, self.new, _TOUCHING * self.tolerance, 1).any())
+
+    def _near(self, points: np.ndarray, surface: np.ndarray) -> np.ndarray:
+        return has_neighbours(points, surface, self.tolerance, 1)
+
+
+def unchanged(old: Observation, new: Observation) -> bool:
+    """Whether both show the same surface, in the same size and colour. It may have moved."""
+    if not same_build(old, new):
+        return False
+    overlays = (_Overlay.of(old, new, in_place) for in_place in (True, False))
+    return any(overlay.lost < _CHANGED and overlay.gained < _CHANGED for overlay in overlays)
+
+
+def same_build(old: Observation, new: Observation) -> bool:
+    """Whether size and colour agree, as they do when an object turns."""
+    if not _comparable(old, new):
+        return False
+    assert old.box and new.box
+    noise = np.sqrt(REFERENCE / min(old.count, new.count, REFERENCE))
+    growth = abs(np.log(new.sample.size / old.sample.size)) / noise
+    if growth <= _STRETCHED_SIZE:
+        return True
+    stretch = np.abs(new.box.size - old.box.size).max() / old.box.size.max()
+    return growth <= _RESIZED and stretch <= _STRETCHED
+
+
+def nested(old: Observation, new: Observation) -> bool:
+    """Whether one shows a part of the other, where it stands."""
+    if not _comparable(old, new):
+        return False
+    overlay = _Overlay.of(old, new, in_place=True)
+    smaller, larger = sorted([overlay.lost, overlay.gained])
+    return smaller < _WITHIN and larger >= _CHANGED
+
+
+def is_fragment(part: Observation, whole: Observation) -> bool:
+    """Whether `part` is what a sensor would see of `whole` with the rest hidden."""
+    if not _comparable(whole, part) or part.sample.radius < _SMALLEST_FRAGMENT * whole.sample.radius:
+        return False
+    overlay = _Overlay.of(whole, part, in_place=True)
+    lost = overlay.lost
+    if lost < _LEAST_HIDDEN or overlay.gained >= _WITHIN:
+        return False
+    return part.count <= _DENSER * (1 - lost) * whole.count and overlay.loss_is_attached
+
+
+def moved(observation: Observation, into: Pose) -> Observation:
+    """The observation for comparing with those made in another fixed frame."""
+    sample = observation.sample
+    viewpoint = None if sample.viewpoint is None else into.rotation @ sample.viewpoint
+    turned = replace(sample, xyz=(sample.xyz @ into.rotation.T).astype(np.float32), viewpoint=viewpoint)
+    return replace(observation, sample=turned, centre=into.rotation @ observation.centre + into.translation)
+
+
+def _comparable(old: Observation, new: Observation) -> bool:
+    recoloured = np.abs(old.sample.colour - new.sample.colour).max() > _RECOLOURED
+    return not (old.problem or new.problem or recoloured)

@@ -1,0 +1,192 @@
+"""A spell: the frames in which a track showed one thing without a break, and what was made of them."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from uniadapter_ros.geometry.pose import Pose
+from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.recognition.recognizer import Belief, Evidence, Recognizer
+from uniadapter_ros.tracking import change
+from uniadapter_ros.tracking.views import Views, completeness
+
+CONTRADICTED = 0.05  # a view that gives the label less support than this speaks against it
+_DISSENT = 3  # successive such views that overturn the label
+_HEARD = 0.6  # completeness from which a view's dissent counts
+_TAUGHT = 0.9  # a view that examples explain this well overturns the label at once
+_LEAD_TO_CHANGE = 1.3  # how much likelier another name must be before the label changes
+
+_WHOLE = 0.97  # of the largest size seen; such an observation shows the whole object
+_ESTABLISHED = 2  # frames for which a whole must have been seen before it vouches for fragments
+_SURE = 0.7  # and the confidence that it needs
+_PATIENCE = 3  # frames of fragments that each frame of the whole vouches for
+_MOST_PATIENCE = 50
+
+
+class Spell:
+    """Views are pooled within a spell only, so a label never outlasts what it was given to."""
+
+    def __init__(self, observation: Observation, time: float) -> None:
+        self.id = ""
+        self.identity = object()  # shared by spells that surely show one physical object
+        self.lineage = object()  # shared by spells whose slow views may stand in for each other
+        self.latest = observation
+        self.seen_at = time
+        self.looked: Observation | None = None  # what the lead last encoded
+        self.looked_frame = 0
+        self.looks = 0
+        self.dissent = 0
+        self.confidence = 0.0
+        self.lead_views = Views()
+        self.slow_views: defaultdict[str, Views] = defaultdict(Views)  # by fingerprint
+        self.unshown: dict[str, Observation] = {}  # the best look that each slow channel has yet to see
+        self.shown_at: dict[str, int] = {}  # the count of looks when it last saw one
+        self._whole = observation
+        self._full_size = 0.0
+        self._whole_frames = 0
+        self._partial_frames = 0  # since the whole was last seen
+        self._label: int | None = None
+        self._belief: Belief | None = None
+        self._believer: Recognizer | None = None
+        if not observation.problem:
+            self.advance(observation, time)
+
+    @property
+    def completeness(self) -> float:
+        """Of the latest observation."""
+        return completeness(self.latest.sample.size, self._full_size)
+
+    @property
+    def unheard(self) -> bool:
+        """Whether it has just been partly seen for so long that the part may be all there is."""
+        return self._partial_frames == self._patience + 1
+
+    @property
+    def _patience(self) -> int:
+        return min(_PATIENCE * self._whole_frames, _MOST_PATIENCE)
+
+    def resembles(self, observation: Observation) -> bool:
+        """Whether it shows what was last seen, or the whole again."""
+        if change.unchanged(self.latest, observation):
+            return True
+        return self._whole is not self.latest and change.unchanged(self._whole, observation)
+
+    def vouches_for(self, observation: Observation) -> bool:
+        """Whether it is surely this object, partly hidden."""
+        trusted = self._whole_frames >= _ESTABLISHED and self.confidence >= _SURE
+        return trusted and change.is_fragment(observation, self._whole)
+
+    def advance(self, observation: Observation, time: float) -> None:
+        self.latest = observation
+        self.seen_at = time
+        self._full_size = max(self._full_size, observation.sample.size)
+        if observation.sample.size >= _WHOLE * self._full_size:
+            self._whole = observation
+        if self.completeness >= _HEARD:
+            self._whole_frames += 1
+            self._partial_frames = 0
+        else:
+            self._partial_frames += 1
+
+    def move(self, into: Pose) -> None:
+        self.latest = change.moved(self.latest, into)
+        self._whole = change.moved(self._whole, into)
+        self.looked = self.looked and change.moved(self.looked, into)
+
+    def inherit(self, earlier: "Spell", lead_too: bool) -> None:
+        """Go on from an earlier spell of the same object. Call it before the first look."""
+        self.lineage = earlier.lineage
+        self.slow_views.update({key: views.copy(borrowed=True) for key, views in earlier.slow_views.items()})
+        if lead_too:
+            self.lead_views = earlier.lead_views.copy(borrowed=False)
+            self._label = earlier._label
+            self._believer = earlier._believer
+
+    def add_look(self, evidence: Evidence, recognizer: Recognizer, frame: int) -> None:
+        """Take in the lead's view of the latest observation."""
+        overturned = self.looked is not None and self._overturns(evidence, recognizer)
+        self.lead_views.add(evidence, self._full_size)
+        if overturned:
+            self._start_from_dissent()
+        if self.looked is None or overturned or not change.unchanged(self.looked, self.latest):
+            self._offer_to_slow(recognizer)
+        self.looked = self.latest
+        self.looked_frame = frame
+        self.looks += 1
+        self._belief = None
+
+    def add_slow(self, evidence: Evidence, stand_in: bool = False) -> None:
+        """Take in a slow channel's view: of this spell, or as a stand-in of an earlier one."""
+        key = evidence.embedding.fingerprint
+        views = self.slow_views[key]
+        if stand_in and views and not views.borrowed:
+            return
+        if views.borrowed and not stand_in and not _agree(views.newest, evidence):
+            views = self.slow_views[key] = Views()
+        views.add(evidence, self._full_size)
+        views.borrowed = stand_in
+        self._label = None
+        self._belief = None
+
+    def lead_belief(self, recognizer: Recognizer) -> Belief:
+        """What the lead's views and the examples say alone."""
+        return recognizer.conclude(self.lead_views.weighted(recognizer, self._full_size))
+
+    def belief(self, recognizer: Recognizer) -> Belief | None:
+        """What all views say, or None before the first look."""
+        if self.looked is None:
+            return None
+        if recognizer is not self._believer:
+            self._label = None
+            self._belief = None
+        if self._belief is None:
+            views = [self.lead_views, *self.slow_views.values()]
+            weighted = [view for own in views for view in own.weighted(recognizer, self._full_size)]
+            self._belief = _steadied(recognizer.conclude(weighted), self._label)
+            self._believer = recognizer
+            self._label = self._belief.best
+            self.confidence = float(self._belief.chances[self._label])
+        return self._belief
+
+    def _overturns(self, evidence: Evidence, recognizer: Recognizer) -> bool:
+        own = recognizer.conclude([(evidence, 1.0)])
+        contradicts = own.support(self.lead_belief(recognizer).best) < CONTRADICTED
+        taught = own.taught > _TAUGHT
+        heard = taught or self.completeness >= _HEARD or self._partial_frames > self._patience
+        self.dissent = self.dissent + 1 if contradicts and heard else 0
+        return self.dissent >= (1 if taught else _DISSENT)
+
+    def _start_from_dissent(self) -> None:
+        self.lead_views.keep_newest(self.dissent)
+        for views in self.slow_views.values():
+            views.borrowed = bool(views)
+        self.dissent = 0
+        self._label = None
+        self._whole = self.latest
+        self._full_size = self.latest.sample.size
+        self._whole_frames = 1
+        self._partial_frames = 0
+        self.unshown.clear()
+
+    def _offer_to_slow(self, recognizer: Recognizer) -> None:
+        for channel in recognizer.slow:
+            waiting = self.unshown.get(channel.encoder.fingerprint)
+            if waiting is None or self.latest.sample.size >= _WHOLE * waiting.sample.size:
+                self.unshown[channel.encoder.fingerprint] = self.latest
+
+
+def _agree(earlier: Evidence, later: Evidence) -> bool:
+    comparable = earlier.generation == later.generation and len(later.probabilities)
+    return bool(comparable and earlier.probabilities.argmax() == later.probabilities.argmax())
+
+
+def _steadied(belief: Belief, label: int | None) -> Belief:
+    """If it is too close to call, the label stands, on the two names' shared probability."""
+    if label is None or label == belief.best or belief.support(label) * _LEAD_TO_CHANGE < 1:
+        return belief
+    chances = belief.chances.copy()
+    shared = chances[[label, belief.best]].mean()
+    chances[belief.best] = shared
+    chances[label] = np.nextafter(shared, 1)
+    return replace(belief, chances=chances)
