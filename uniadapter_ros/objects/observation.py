@@ -21,6 +21,7 @@ class Sample:
     rgb: np.ndarray | None  # [m, 3], 0 to 1
     radius: float  # of that sphere, in the cloud's units
     viewpoint: np.ndarray | None = None  # [3], the sensor in the frame and scale of `xyz`
+    spacing: float = 0.0  # between the first REFERENCE points, in that scale
 
     @cached_property
     def size(self) -> float:
@@ -28,10 +29,10 @@ class Sample:
         xyz = self.xyz[:REFERENCE].astype(np.float64)
         return self.radius * float(np.sqrt(np.vdot(xyz, xyz) / len(xyz)))
 
-    @cached_property
-    def height(self) -> float:
-        """The vertical extent, in the cloud's units."""
-        return self.radius * float(np.ptp(self.xyz[:, 2]))
+    @property
+    def area(self) -> float:
+        """Of the surface, in the cloud's units, to within a quarter."""
+        return (self.spacing * self.radius) ** 2 * min(len(self.xyz), REFERENCE)
 
     @cached_property
     def colour(self) -> np.ndarray:
@@ -76,7 +77,6 @@ class Observation:
     sample: Sample  # of at most REFERENCE points
     centre: np.ndarray  # [3] in the pose's frame
     box: Box | None = None  # in the cloud's frame
-    spacing: float = 0.0  # between the sample's points, in its scale
     cleaned: bool = False  # its samples leave strays out
     id: str | None = None  # upstream's
     problem: str = ""  # why it cannot be named

@@ -28,7 +28,6 @@ class _Normalised(NamedTuple):
 class _Drawn(NamedTuple):
     sample: Sample
     origin: np.ndarray  # of the sample, turned upright but not moved
-    spacing: float
 
 
 def prepare(
@@ -40,9 +39,7 @@ def prepare(
         sample = Sample(nothing, None, 0.0)
         return Observation(nothing, None, 0, pose, sample, np.zeros(3), id=id, problem="no valid points")
     cleaned = settings.remove_strays and min(len(rows), REFERENCE) >= 2 * settings.min_points
-    sample, origin, step = _draw(
-        cloud.xyz, cloud.rgb, rows[random_order(len(rows), REFERENCE)], pose, cleaned
-    )
+    sample, origin = _draw(cloud.xyz, cloud.rgb, rows[random_order(len(rows), REFERENCE)], pose, cleaned)
     box = upright_box(sample.xyz)
     kept = rows
     if len(rows) > MOST_POINTS:
@@ -59,7 +56,6 @@ def prepare(
             rotation=pose.rotation.T @ box.rotation,
             size=sample.radius * box.size,
         ),
-        spacing=step,
         cleaned=cleaned,
         id=id,
         problem=_problem(sample.xyz, len(rows), settings),
@@ -94,7 +90,7 @@ def _draw(xyz: np.ndarray, rgb: np.ndarray | None, chosen: np.ndarray, pose: Pos
     viewpoint = None
     if np.linalg.norm(points.origin) > _SENSOR_CLEARANCE * points.radius:
         viewpoint = -points.origin / points.radius
-    return _Drawn(Sample(points.xyz, colours, points.radius, viewpoint), points.origin, step)
+    return _Drawn(Sample(points.xyz, colours, points.radius, viewpoint, step), points.origin)
 
 
 def _normalised(xyz: np.ndarray, origin: np.ndarray, scale: float) -> _Normalised:

@@ -18,8 +18,10 @@ _RESIZED = 0.05  # relative change of `size`; sampling alone moves it by 1%
 _STRETCHED = 0.06  # change of a side of the box, over the longest side
 _STRETCHED_SIZE = 0.02  # the change of `size` that must go with it, since one stray moves a box
 
-_LEAST_HIDDEN = 0.2  # share of a surface that a fragment lacks
-_SMALLEST_FRAGMENT = 0.3  # of the whole's radius
+_STEP = 0.2  # share of a surface that an edge of shadow may pass over from one frame to the next
+_STEP_SIZE = 0.2  # and the relative change of `size` that may go with it
+_SMALLEST_FRAGMENT = 0.25  # of the whole's radius, unless it is most of the surface
+_MOSTLY = 0.5
 _DENSER = 2.0  # how many more points a fragment may have than its share of the whole's
 _TOUCHING = 2.5  # tolerances within which the rest of an object begins
 
@@ -38,7 +40,7 @@ class _Overlay(NamedTuple):
         xyz = new.sample.xyz * np.float32(ratio)
         if in_place:
             xyz += ((new.centre - old.centre) / old.sample.radius).astype(np.float32)
-        return cls(old.sample.xyz, xyz, _TOLERANCE * max(old.spacing, new.spacing * ratio))
+        return cls(old.sample.xyz, xyz, _TOLERANCE * max(old.sample.spacing, new.sample.spacing * ratio))
 
     @property
     def lost(self) -> float:
@@ -81,24 +83,33 @@ def same_build(old: Observation, new: Observation) -> bool:
     return growth <= _RESIZED and stretch <= _STRETCHED
 
 
+def drifted(old: Observation, new: Observation) -> bool:
+    """Whether a little of the surface has come into view or gone out of it, and no more."""
+    if not _comparable(old, new) or abs(np.log(new.sample.size / old.sample.size)) > _STEP_SIZE:
+        return False
+    overlay = _Overlay.of(old, new, in_place=True)
+    smaller, larger = sorted([overlay.lost, overlay.gained])
+    return smaller < _WITHIN and larger < _STEP
+
+
 def nested(old: Observation, new: Observation) -> bool:
     """Whether one shows a part of the other, where it stands."""
     if not _comparable(old, new):
         return False
     overlay = _Overlay.of(old, new, in_place=True)
-    smaller, larger = sorted([overlay.lost, overlay.gained])
-    return smaller < _WITHIN and larger >= _CHANGED
+    return min(overlay.lost, overlay.gained) < _WITHIN
 
 
 def is_fragment(part: Observation, whole: Observation) -> bool:
     """Whether `part` is what a sensor would see of `whole` with the rest hidden."""
-    if not _comparable(whole, part) or part.sample.radius < _SMALLEST_FRAGMENT * whole.sample.radius:
+    if not _comparable(whole, part):
         return False
     overlay = _Overlay.of(whole, part, in_place=True)
-    lost = overlay.lost
-    if lost < _LEAST_HIDDEN or overlay.gained >= _WITHIN:
+    left = 1 - overlay.lost
+    speck = left < _MOSTLY and part.sample.radius < _SMALLEST_FRAGMENT * whole.sample.radius
+    if speck or overlay.gained >= _WITHIN or part.count > _DENSER * left * whole.count:
         return False
-    return part.count <= _DENSER * (1 - lost) * whole.count and overlay.loss_is_attached
+    return overlay.loss_is_attached
 
 
 def moved(observation: Observation, into: Pose) -> Observation:

@@ -14,7 +14,8 @@ from uniadapter_ros.tracking.views import KEPT
 
 REFRESH = 50  # frames after which an unchanged object is looked at again
 _DOUBTFUL = 0.8  # confidence below which more views are worth having
-_ENOUGH = 3  # views of a doubtful object
+_ENOUGH = 3  # views that a doubtful object gets at once
+_DOUBTFUL_REFRESH = 6  # frames between its later ones
 _FULLER = 1.15  # how much larger a view must be to show more of an object
 _NEW = 1e9  # the need of an object with no view yet
 _LEAST_DOUBT = 0.01  # so that a sure object's turn comes too
@@ -65,8 +66,10 @@ def _lead_need(track: Track, settings: Settings) -> float:
     if spell.looked is None:
         return _NEW + track.frame - spell.looked_frame
     waited = track.frame - spell.looked_frame
-    doubtful = spell.confidence < _DOUBTFUL and len(spell.lead_views) < _ENOUGH
-    due = waited >= REFRESH or spell.dissent or doubtful or spell.unheard
+    period = REFRESH
+    if spell.confidence < _DOUBTFUL:
+        period = 1 if len(spell.lead_views) < _ENOUGH else _DOUBTFUL_REFRESH
+    due = waited >= period or spell.dissent or spell.unheard
     if due or not settings.reuse or not change.unchanged(spell.looked, spell.latest):
         return (1 + _LEAST_DOUBT - spell.confidence) * (1 + waited) * spell.completeness
     return 0

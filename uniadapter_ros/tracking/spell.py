@@ -6,22 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from uniadapter_ros.geometry.pose import Pose
-from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.objects.observation import Observation, Sample
 from uniadapter_ros.recognition.recognizer import Belief, Evidence, Recognizer
 from uniadapter_ros.tracking import change
-from uniadapter_ros.tracking.views import Views, completeness
+from uniadapter_ros.tracking.views import AREA_NOISE, Views, completeness
 
 CONTRADICTED = 0.05  # a view that gives the label less support than this speaks against it
+SIMILAR = 0.5  # and one that gives it more would do for it
 _DISSENT = 3  # successive such views that overturn the label
 _HEARD = 0.6  # completeness from which a view's dissent counts
 _TAUGHT = 0.9  # a view that examples explain this well overturns the label at once
+_ABRUPT = 0.75  # share of its points below which an object has shrunk at a stroke between two looks
+_PLAIN = 0.6  # confidence from which the rest may be an object of its own
 _LEAD_TO_CHANGE = 1.3  # how much likelier another name must be before the label changes
 
-_WHOLE = 0.97  # of the largest size seen; such an observation shows the whole object
+_WHOLE = 0.9  # completeness from which an observation shows the whole object
 _ESTABLISHED = 2  # frames for which a whole must have been seen before it vouches for fragments
-_SURE = 0.7  # and the confidence that it needs
 _PATIENCE = 3  # frames of fragments that each frame of the whole vouches for
-_MOST_PATIENCE = 50
+_MOST_PATIENCE = 300
 
 
 class Spell:
@@ -43,7 +45,8 @@ class Spell:
         self.unshown: dict[str, Observation] = {}  # the best look that each slow channel has yet to see
         self.shown_at: dict[str, int] = {}  # the count of looks when it last saw one
         self._whole = observation
-        self._full_size = 0.0
+        self._fullest = observation.sample
+        self._surest = 0.0  # the highest confidence of any one look
         self._whole_frames = 0
         self._partial_frames = 0  # since the whole was last seen
         self._label: int | None = None
@@ -55,7 +58,7 @@ class Spell:
     @property
     def completeness(self) -> float:
         """Of the latest observation."""
-        return completeness(self.latest.sample.size, self._full_size)
+        return completeness(self.latest.sample, self._fullest)
 
     @property
     def unheard(self) -> bool:
@@ -68,20 +71,28 @@ class Spell:
 
     def resembles(self, observation: Observation) -> bool:
         """Whether it shows what was last seen, or the whole again."""
-        if change.unchanged(self.latest, observation):
-            return True
-        return self._whole is not self.latest and change.unchanged(self._whole, observation)
+        for earlier in dict.fromkeys([self.latest, self._whole]):
+            if change.unchanged(earlier, observation) or change.drifted(earlier, observation):
+                return True
+        return False
 
     def vouches_for(self, observation: Observation) -> bool:
-        """Whether it is surely this object, partly hidden."""
-        trusted = self._whole_frames >= _ESTABLISHED and self.confidence >= _SURE
-        return trusted and change.is_fragment(observation, self._whole)
+        """Whether it is surely this object, with more or less of it hidden."""
+        if self._whole_frames < _ESTABLISHED:
+            return False
+        partly_hidden = self._partial_frames > 0 and not _is_fuller(observation.sample, self._fullest)
+        if partly_hidden and change.nested(self.latest, observation):
+            return True
+        return change.is_fragment(observation, self._whole) or change.is_fragment(observation, self.latest)
 
     def advance(self, observation: Observation, time: float) -> None:
+        if observation is not self.latest and not change.same_build(self.latest, observation):
+            self.identity = object()  # it may be a like part in another size
         self.latest = observation
         self.seen_at = time
-        self._full_size = max(self._full_size, observation.sample.size)
-        if observation.sample.size >= _WHOLE * self._full_size:
+        if _is_fuller(observation.sample, self._fullest):
+            self._fullest = observation.sample
+        if self.completeness >= _WHOLE:
             self._whole = observation
         if self.completeness >= _HEARD:
             self._whole_frames += 1
@@ -105,10 +116,12 @@ class Spell:
 
     def add_look(self, evidence: Evidence, recognizer: Recognizer, frame: int) -> None:
         """Take in the lead's view of the latest observation."""
-        overturned = self.looked is not None and self._overturns(evidence, recognizer)
-        self.lead_views.add(evidence, self._full_size)
+        own = recognizer.conclude([(evidence, 1.0)])
+        overturned = self.looked is not None and self._overturns(own, recognizer)
+        self.lead_views.add(evidence, self._fullest)
         if overturned:
             self._start_from_dissent()
+        self._surest = max(self._surest, float(own.chances.max()))
         if self.looked is None or overturned or not change.unchanged(self.looked, self.latest):
             self._offer_to_slow(recognizer)
         self.looked = self.latest
@@ -124,14 +137,14 @@ class Spell:
             return
         if views.borrowed and not stand_in and not _agree(views.newest, evidence):
             views = self.slow_views[key] = Views()
-        views.add(evidence, self._full_size)
+        views.add(evidence, self._fullest)
         views.borrowed = stand_in
         self._label = None
         self._belief = None
 
     def lead_belief(self, recognizer: Recognizer) -> Belief:
         """What the lead's views and the examples say alone."""
-        return recognizer.conclude(self.lead_views.weighted(recognizer, self._full_size))
+        return recognizer.conclude(self.lead_views.weighted(recognizer, self._fullest))
 
     def belief(self, recognizer: Recognizer) -> Belief | None:
         """What all views say, or None before the first look."""
@@ -142,20 +155,31 @@ class Spell:
             self._belief = None
         if self._belief is None:
             views = [self.lead_views, *self.slow_views.values()]
-            weighted = [view for own in views for view in own.weighted(recognizer, self._full_size)]
+            weighted = [view for own in views for view in own.weighted(recognizer, self._fullest)]
             self._belief = _steadied(recognizer.conclude(weighted), self._label)
             self._believer = recognizer
             self._label = self._belief.best
             self.confidence = float(self._belief.chances[self._label])
         return self._belief
 
-    def _overturns(self, evidence: Evidence, recognizer: Recognizer) -> bool:
-        own = recognizer.conclude([(evidence, 1.0)])
-        contradicts = own.support(self.lead_belief(recognizer).best) < CONTRADICTED
-        taught = own.taught > _TAUGHT
-        heard = taught or self.completeness >= _HEARD or self._partial_frames > self._patience
-        self.dissent = self.dissent + 1 if contradicts and heard else 0
-        return self.dissent >= (1 if taught else _DISSENT)
+    def _overturns(self, own: Belief, recognizer: Recognizer) -> bool:
+        """Whether a view with this belief of its own ends the label."""
+        pooled = self.lead_belief(recognizer)
+        support = own.support(pooled.best)
+        complete = self.completeness >= _HEARD
+        assert self.looked
+        shrunk = self.latest.count < _ABRUPT * self.looked.count
+        resized = not change.same_build(self.looked, self.latest)
+        # Taught parts can differ by less than any test of surfaces shows.
+        other_part = own.taught > _TAUGHT or (complete and resized and pooled.taught > _TAUGHT)
+        # What has gone may have been clutter, if the rest is plainer without it.
+        plainer = shrunk and own.chances.max() > max(self._surest, _PLAIN)
+        if support < SIMILAR and (other_part or plainer):
+            self.dissent = 1
+            return True
+        heard = complete or self._partial_frames > self._patience
+        self.dissent = self.dissent + 1 if heard and support < CONTRADICTED else 0
+        return self.dissent >= _DISSENT
 
     def _start_from_dissent(self) -> None:
         self.lead_views.keep_newest(self.dissent)
@@ -164,7 +188,8 @@ class Spell:
         self.dissent = 0
         self._label = None
         self._whole = self.latest
-        self._full_size = self.latest.sample.size
+        self._fullest = self.latest.sample
+        self._surest = 0.0
         self._whole_frames = 1
         self._partial_frames = 0
         self.unshown.clear()
@@ -172,8 +197,15 @@ class Spell:
     def _offer_to_slow(self, recognizer: Recognizer) -> None:
         for channel in recognizer.slow:
             waiting = self.unshown.get(channel.encoder.fingerprint)
-            if waiting is None or self.latest.sample.size >= _WHOLE * waiting.sample.size:
+            if waiting is None or not _is_fuller(waiting.sample, self.latest.sample):
                 self.unshown[channel.encoder.fingerprint] = self.latest
+
+
+def _is_fuller(sample: Sample, other: Sample) -> bool:
+    """Whether it shows more of an object. Two far-apart scraps have a large size but little area."""
+    if AREA_NOISE * sample.area > other.area:
+        return True
+    return sample.size > other.size and sample.area > AREA_NOISE * other.area
 
 
 def _agree(earlier: Evidence, later: Evidence) -> bool:

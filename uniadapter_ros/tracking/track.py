@@ -1,13 +1,12 @@
 """A track: a place in one camera's view, and what is to be believed when its object changes."""
 
+from itertools import chain
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.recognition.matching import REACH
 from uniadapter_ros.recognition.recognizer import Evidence, Recognizer
 from uniadapter_ros.tracking import change
-from uniadapter_ros.tracking.spell import CONTRADICTED, Spell
-
-_SIMILAR = 0.5  # support for the old label at which a different shape keeps the id
+from uniadapter_ros.tracking.spell import CONTRADICTED, SIMILAR, Spell
 
 
 class Track:
@@ -30,18 +29,16 @@ class Track:
     def see(self, observation: Observation, time: float, frame: int, timeout: float) -> None:
         """Take in the observation that was matched to this track."""
         spell = self.spell
-        before = self._before
         self.frame = frame
-        recent = time - spell.seen_at <= timeout
-        if recent and spell.resembles(observation):
-            spell.advance(observation, time)
-        elif before and time - before.seen_at <= timeout and before.resembles(observation):
-            self._begin(before)
-            before.advance(observation, time)
-        elif recent and spell.vouches_for(observation):
-            spell.advance(observation, time)
+        recent = [each for each in (spell, self._before) if each and time - each.seen_at <= timeout]
+        judged = [each for each in recent if each.looked is not None]
+        resembling = (each for each in recent if each.resembles(observation))
+        vouching = (each for each in judged[:1] if each.vouches_for(observation))
+        if fitting := next(chain(resembling, vouching), None):
+            self._begin(fitting)
+            self.spell.advance(observation, time)
         else:
-            self._lapsed = not recent or (self._lapsed and spell.looked is None)
+            self._lapsed = spell not in recent or (self._lapsed and spell.looked is None)
             self._begin(Spell(observation, time))
             self.spell.id = spell.id
             self.spell.looked_frame = spell.looked_frame
@@ -65,6 +62,8 @@ class Track:
             self._before.move(into)
 
     def _begin(self, spell: Spell) -> None:
+        if spell is self.spell:
+            return
         if self.spell.looked is not None:
             self._before = self.spell
         elif spell is self._before:
@@ -84,7 +83,7 @@ class Track:
         nested = change.nested(before.latest, spell.latest)
         if nested or alike:
             spell.inherit(before, lead_too=agrees if nested else support == 1)
-        elif support < _SIMILAR:
+        elif support < SIMILAR:
             spell.id = ""
         if spell.id and change.same_build(before.latest, spell.latest):
             spell.identity = before.identity

@@ -1,22 +1,26 @@
 """The few views of an object that its label rests on."""
 
+from uniadapter_ros.objects.observation import Sample
 from dataclasses import dataclass, field, replace
 
 from uniadapter_ros.recognition.recognizer import Evidence, Recognizer
 
 KEPT = 8  # views in each channel
-_FADING = 0.9  # of a view's weight, with each later one
+AREA_NOISE = 0.7  # the least that the area of one surface comes out as, over the most
+_FADING = 0.9  # of a view's weight, with each complete view after it
 
 
-def completeness(size: float, full_size: float) -> float:
+def completeness(sample: Sample, fullest: Sample) -> float:
     """The worth of a view, from 0 to 1: a corner of an object says little, as does one with clutter."""
-    return min(size / full_size, full_size / size) ** 3
+    sizes = sample.size / fullest.size
+    areas = sample.area / (AREA_NOISE * fullest.area)
+    return min(sizes**3, sizes**-3, areas**1.5)
 
 
 @dataclass(frozen=True)
 class _View:
     evidence: Evidence
-    number: int
+    seen: float  # the completeness of all views up to this one, summed
 
 
 @dataclass
@@ -33,12 +37,12 @@ class Views:
     def newest(self) -> Evidence:
         return self._kept[-1].evidence
 
-    def add(self, evidence: Evidence, full_size: float) -> None:
+    def add(self, evidence: Evidence, fullest: Sample) -> None:
         """Take in a view, and give up the earlier one of least weight if there are too many."""
-        number = self._kept[-1].number + 1 if self._kept else 0
-        self._kept.append(_View(evidence, number))
+        seen_before = self._kept[-1].seen if self._kept else 0.0
+        self._kept.append(_View(evidence, seen_before + completeness(evidence.sample, fullest)))
         if len(self._kept) > KEPT:
-            self._kept.remove(min(self._kept[:-1], key=lambda view: self._weight(view, full_size)))
+            self._kept.remove(min(self._kept[:-1], key=lambda view: self._weight(view, fullest)))
 
     def keep_newest(self, count: int) -> None:
         del self._kept[:-count]
@@ -46,11 +50,11 @@ class Views:
     def copy(self, borrowed: bool) -> "Views":
         return Views(borrowed, list(self._kept))
 
-    def weighted(self, recognizer: Recognizer, full_size: float) -> list[tuple[Evidence, float]]:
+    def weighted(self, recognizer: Recognizer, fullest: Sample) -> list[tuple[Evidence, float]]:
         """The views as this recognizer sees them."""
         if any(view.evidence.generation != recognizer.generation for view in self._kept):
             self._score_again(recognizer)
-        return [(view.evidence, self._weight(view, full_size)) for view in self._kept]
+        return [(view.evidence, self._weight(view, fullest)) for view in self._kept]
 
     def _score_again(self, recognizer: Recognizer) -> None:
         newest = self._kept[-1]
@@ -62,6 +66,6 @@ class Views:
             if view.evidence.generation != recognizer.generation:
                 self._kept[n] = replace(view, evidence=recognizer.score(view.evidence))
 
-    def _weight(self, view: _View, full_size: float) -> float:
-        age = self._kept[-1].number - view.number
-        return _FADING**age * completeness(view.evidence.sample.size, full_size)
+    def _weight(self, view: _View, fullest: Sample) -> float:
+        age = self._kept[-1].seen - view.seen
+        return _FADING**age * completeness(view.evidence.sample, fullest)
