@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from uniadapter_ros import Classifier, load_encoder
+
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
@@ -51,15 +53,11 @@ def modelnet(shared):
 
 @pytest.fixture(scope="session")
 def encoder():
-    from uniadapter_ros import load_encoder
-
     return load_encoder("builtin", device="cpu")
 
 
 @pytest.fixture
 def make(encoder):
-    from uniadapter_ros import Classifier
-
     return lambda **settings: Classifier(encoder, **settings)
 
 
@@ -80,3 +78,15 @@ def graph(tmp_path):
 
     with Graph(tmp_path) as result:
         yield result
+
+
+@pytest.fixture(scope="session")
+def siglip():
+    """The real model, downloaded."""
+    from uniadapter_ros.encoders.sources import resolve
+    from uniadapter_ros.errors import ModelError
+
+    try:
+        resolve({"encoder": "siglip-views"})
+    except ModelError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))

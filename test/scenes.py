@@ -101,7 +101,7 @@ def random_scene(seed, frames=40):
             elif event:
                 xyz = with_leak(xyz, rng, attached=event == "floor")
             id = {"place": place, "object": thing.id, "shuffled": shuffled[place]}.get(numbering)
-            xyz = xyz + [8 * place, 0, 0] - pose.translation
+            xyz = xyz + np.array([8 * place, 0, 0]) - pose.translation
             clouds.append(
                 Cloud(xyz, np.tile(colour, (len(xyz), 1)), None if id is None else np.full(len(xyz), id))
             )

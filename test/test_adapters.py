@@ -10,7 +10,9 @@ from scipy.stats import entropy
 from benchmarks.dense_adapter import DenseAdapter
 from uniadapter_ros import UniAdapterError, make_adapter
 from uniadapter_ros.adapters import uni_adapter
+from uniadapter_ros.evaluation.archives import read_archive
 from uniadapter_ros.evaluation.orders import ORDERS, stream_order
+from uniadapter_ros.objects.scene import lone_object
 from uniadapter_ros.settings import ADAPTERS
 from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training.streams import Stream, with_view_noise
@@ -151,7 +153,44 @@ def gain(name, source, rows, adapter=None):
     return 100 * (np.mean(run(adapter, embeddings).argmax(1) == labels) - np.mean(plain == labels))
 
 
-def test_robust_gains_and_does_not_hurt(shared):
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [
+        ("vosch_kinect", ["bottle", "bowl", "box", "can", "cup", "mug", "plate"]),
+        ("street_lidar", ["car", "person", "truck", "bus"]),
+        ("dales_objects", ["building", "car", "tree"]),
+    ],
+)
+def test_robust_gains_on_real_sensors_that_its_gate_was_not_fitted_on(shared, make, name, classes):
+    clouds, labels, _ = read_archive(shared / f"data/{name}.npz")
+    classifier = make(classes=classes)
+    known = [n for n, label in enumerate(labels) if label in classes]
+    observations = [lone_object(clouds[n], classifier.settings) for n in known]
+    source = Stream(
+        np.array([own[0].vector for own in classifier.embed(observations)]),
+        np.array([classes.index(labels[n]) for n in known]),
+        classifier.recognizer.lead.adapter.class_embeddings,
+    )
+    gains = [gain("robust", source, stream_order("shuffled", source.labels, seed)) for seed in range(3)]
+    print(len(known), gains)
+    assert np.mean(gains) > 1
+
+
+@pytest.mark.parametrize("name", ADAPTERS)
+def test_scoring_changes_nothing(name):
+    text, stream = synthetic(6)
+    scored, plain = make_adapter(name, text), make_adapter(name, text)
+    for embedding, other in zip(stream, stream[::-1], strict=True):
+        before = scored.score(embedding)
+        scored.score(other)
+        scores = scored.step(embedding)
+        assert np.array_equal(scores, plain.step(embedding))
+        # robust reads its cache before it learns; the others learn first.
+        assert np.allclose(scores, before if name == "robust" else scored.score(embedding))
+
+
+@pytest.mark.full
+def test_robust_keeps_its_fit_to_the_development_streams(shared):
     sources = [Stream.load(shared / f"embeddings/{name}.npz") for name in FILES]
     cells = np.array(
         [

@@ -1,4 +1,6 @@
 import copy
+import csv
+import json
 import multiprocessing
 import os
 import pickle
@@ -16,6 +18,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from support import command, failure, shape
 
+from uniadapter_ros import Classifier
 from uniadapter_ros.cache import file as cache_file
 from uniadapter_ros.cache.claim import Claim
 from uniadapter_ros.cache.contents import Contents
@@ -27,6 +30,7 @@ from uniadapter_ros.settings import ADAPTERS
 from uniadapter_ros.support import storage
 
 SAMPLES = Path(__file__).with_name("samples")
+AS_RELEASED = {}  # the settings under which the pinned answers were given
 STREAM = [
     shape(name, seed, 300) * (1 + seed * np.array([0.1, 0, -0.05])) for seed in range(6) for name in MESHES
 ]
@@ -256,3 +260,71 @@ def test_cache_command_shows_and_merges(saved, make, tmp_path, capsys):
     assert "exists" in failure(capsys, "cache", "merge", a, b, "-o", out)
     foreign(b)
     assert "different encoders" in failure(capsys, "cache", "merge", a, b, "-o", tmp_path / "other")
+
+
+def pinned_answers(classifier):
+    predictions = classifier.classify([shape(name, 7, 600, yaw=1) for name in MESHES])
+    return [p.label for p in predictions], [p.confidence for p in predictions]
+
+
+def assert_as_pinned(classifier, key):
+    labels, confidences = zip(*json.loads((SAMPLES / "format-1.json").read_text())[key], strict=True)
+    assert pinned_answers(classifier) == (list(labels), pytest.approx(confidences, abs=2e-3))
+
+
+def test_a_cache_of_format_1_opens_whole_and_survives_saving(make, tmp_path):
+    old, expected = SAMPLES / "format-1.cache", json.loads((SAMPLES / "format-1.json").read_text())["summary"]
+    classifier = make(classes="furniture, bottle, bowl, mug, vase", **AS_RELEASED)
+    classifier.load(old)
+    classifier.save(tmp_path / "new")
+    assert_as_pinned(classifier, "cache")
+    contents, (_, arrays) = cache_file.read(tmp_path / "new"), storage.read(old, "cache")
+    assert expected.items() <= contents.summary().items()
+    for example in contents.examples:
+        assert np.array_equal(example.sample.xyz, arrays[f"example/{example.id}/xyz"])
+        assert np.array_equal(example.sample.rgb, arrays.get(f"example/{example.id}/rgb"))
+    for adapter, state in contents.learned[expected["fingerprint"]].states.items():
+        assert all(
+            np.array_equal(np.sort(rows, 0), np.sort(arrays[f"{adapter}/{name}"], 0))
+            for name, rows in state.rows.items()
+        )
+    small = cache_file.read(SAMPLES / "format-1-small.cache").summary()
+    assert small["prototypes"] == {adapter: {"chair": 1} for adapter in ("robust", "uni-adapter", "tda")}
+
+
+def test_a_bundle_of_format_1_opens_whole(encoder):
+    classifier = Classifier(SAMPLES / "format-1.bundle", **AS_RELEASED)
+    assert (classifier.encoder.fingerprint, classifier.settings.top_k) == (encoder.fingerprint, 2)
+    assert_as_pinned(classifier, "bundle")
+
+
+def test_the_demo_bag_is_named_as_in_the_first_release(tmp_path, capsys):
+    def rows(path):
+        return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+    pinned = rows(SAMPLES / "demo-predictions.csv")
+    command(capsys, "export", "demo", tmp_path / "bag", "--limit", len(pinned) // 10)
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in AS_RELEASED.items()]
+    for tracking in ("true", "false"):
+        run = "evaluate", tmp_path / "bag", "--methods", "robust", "--encoder", "builtin", *options
+        command(capsys, *run, "--tracking", tracking, "-o", tmp_path / tracking)
+    tracked, untracked = (rows(tmp_path / name / "predictions.csv") for name in ("true", "false"))
+    assert [(r["track"], r["label"]) for r in tracked] == [(r["track"], r["label"]) for r in pinned]
+    assert [r["label"] for r in untracked] == [r["untracked_label"] for r in pinned]
+    expected = [float(r["untracked_confidence"]) for r in pinned]
+    assert [float(r["confidence"]) for r in untracked] == pytest.approx(expected, abs=0.01)
+
+
+def test_two_threads_that_update_both_have_their_way(make, monkeypatch):
+    classifier, build = make(), Channel.__init__
+    other = threading.Thread(target=lambda: classifier.update(top_k=2))
+
+    def slowly(*arguments):
+        other.start()
+        other.join(0.2)
+        build(*arguments)
+
+    monkeypatch.setattr(Channel, "__init__", slowly)
+    classifier.update(adapter="tda")
+    other.join()
+    assert (classifier.settings.adapter, classifier.settings.top_k) == ("tda", 2)

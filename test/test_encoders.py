@@ -28,6 +28,7 @@ from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.vocabulary.towers import OpenClipText, TransformersText
 
 SMALL = replace(MODELS["uni3d-ti"], depth=2, groups=32, points=2048)
+QUICK = ("uni3d-ti", "openshape-vitb32")
 
 
 def container(name, tensors):
@@ -43,7 +44,7 @@ def container(name, tensors):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(m.name, marks=[pytest.mark.slow] * (m.width > 768)) for m in PUBLISHED]
+    "name", [pytest.param(m.name, marks=[] if m.name in QUICK else pytest.mark.full) for m in PUBLISHED]
 )
 def test_golden_vectors(shared, tmp_path, name):
     spec = importlib.util.spec_from_file_location("fill_weights", shared / "encoders/fill_weights.py")
@@ -346,11 +347,7 @@ def test_a_single_view_is_pictured_from_the_sensor():
     assert views.cameras(one_sided(whole, sensor, 0.03), sensor, 4) == [sensor]
 
 
-def test_siglip_names_real_objects_zero_shot(shared, capsys, tmp_path):
-    try:
-        views.read(MODELS["siglip-views"], "")
-    except ModelError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+def test_siglip_names_real_objects_zero_shot(shared, siglip, capsys, tmp_path):
     results = command(
         capsys,
         "evaluate",

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from support import shape
 
 from uniadapter_ros.demo.scene import ROOM, camera_pose, capture
+from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.boxes import upright_box
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
@@ -131,3 +132,59 @@ def test_segmenting_a_real_lidar_scan(shared):
     record = next(bag.records([bag.topic_of(CLOUD, None, "")]))
     objects = find_objects(Frame([decode(record.message, settings)]), settings).objects
     assert len(objects) >= 3 and all(0.5 < np.linalg.norm(item.box.size) < 26 for item in objects)
+
+
+@pytest.mark.parametrize("axis", ["x", "y", "z", "-x", "-y", "-z"])
+def test_the_up_setting(axis):
+    up = np.eye(3)["xyz".index(axis[-1])] * (-1 if axis[0] == "-" else 1)
+    lamp = Rotation.align_vectors([up], [[0, 0, 1]])[0].apply(shape("lamp"))
+    scene = find_objects(Frame([Cloud(lamp)], frame_id="camera_optical_frame"), Settings(up=axis))
+    for observation in (scene.objects[0], lone_object(Cloud(lamp), Settings(up=axis))):
+        assert np.allclose(observation.box.rotation[:, 2], up)
+        assert np.allclose(
+            observation.sample.xyz[:, 2],
+            lone_object(Cloud(shape("lamp")), Settings()).sample.xyz[:, 2],
+            atol=1e-5,
+        )
+    assert not scene.warning
+
+
+@pytest.mark.parametrize(
+    ("mode", "field", "count"),
+    [("auto", "label", 2), ("auto", "instance", 1), ("always", "instance", 2), ("never", "label", 1)],
+)
+def test_split_ids(mode, field, count):
+    xyz = np.r_[shape("chair"), shape("chair", at=(3, 0, 0))]
+    frame = Frame([Cloud(xyz, None, np.full(len(xyz), 4), field)], frame_id="map")
+    assert [each.id for each in find_objects(frame, Settings(split_ids=mode)).objects] == ["4", "4_1"][:count]
+
+
+def test_the_room_preset_finds_furniture_on_a_floor():
+    places = {"chair": (0, 0, 0), "table": (2, 0, 0), "sofa": (0, 2.5, 0)}
+    floor = np.c_[np.random.default_rng(0).uniform(-2, 4, (30_000, 2)), np.zeros(30_000)]
+    xyz = np.concatenate([floor, *(shape(name, count=8000, at=at) for name, at in places.items())])
+    found = find_objects(
+        Frame([Cloud(xyz)], pose=Pose()), Settings(segment=True, segment_preset="room")
+    ).objects
+    assert len(found) == 3
+    assert (
+        cKDTree([each.box.centre[:2] for each in found]).query([at[:2] for at in places.values()])[0].max()
+        < 0.15
+    )
+
+
+def test_clouds_frames_and_poses_as_users_make_them():
+    holed = [*shape("chair").tolist(), [np.nan] * 3, [0, 0, 0]]
+    (chair,) = find_objects(
+        Frame([Cloud(holed)], pose=Pose(np.eye(3).tolist(), (1, 2, 3), "odom")), Settings()
+    ).objects
+    assert chair.count == 1500 and np.allclose(chair.centre - chair.points.mean(0), [1, 2, 3], atol=0.03)
+    for make, cause in (
+        (lambda: Cloud(np.zeros((5, 6))), r"xyz must be \[n, 3\]"),
+        (lambda: Cloud(np.zeros((5, 3)), ids=np.zeros(4)), "5 points, but 4 rows of ids"),
+        (lambda: Frame([np.zeros((5, 3))]), "list of clouds"),
+        (lambda: Pose([0, 0, 0, 1]), "3 x 3 rotation"),
+        (lambda: Pose(translation=[np.nan, 0, 0]), "three finite"),
+    ):
+        with pytest.raises(CloudError, match=cause):
+            make()

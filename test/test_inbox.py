@@ -33,3 +33,8 @@ def test_bursts_are_one_frame_and_whole_frames_are_not_joined():
 def test_under_overload_the_newest_whole_frame_wins():
     messages = [message(ONE, stamp=second) for second in range(1, 51) for _ in range(3)]
     assert drained(messages, max_wait=0.01) == ([messages[-3:]], 147)
+
+
+def test_burst_gap_decides_what_is_one_moment():
+    burst = [message(ONE, stamp=1 + n / 100) for n in range(4)]
+    assert [len(drained(burst, burst_gap=gap, max_wait=60)[0]) for gap in (0.005, 0.02)] == [4, 1]

@@ -1,6 +1,8 @@
 """The node as its own process, over DDS."""
 
 import json
+import shutil
+import threading
 import time
 from dataclasses import replace
 
@@ -12,18 +14,27 @@ pytest.importorskip("rclpy")
 import psutil
 from diagnostic_msgs.msg import DiagnosticStatus
 from probe import LATCHED, labels, ros_cloud
+from rclpy.qos import ReliabilityPolicy
 from std_msgs.msg import String
 from support import row_of, shape
 from tf2_msgs.msg import TFMessage
-from vision_msgs.msg import Detection3D
-from visualization_msgs.msg import Marker
+from vision_msgs.msg import Detection3D, Detection3DArray
+from visualization_msgs.msg import Marker, MarkerArray
 
+from benchmarks.table_frames import CAMERA, segmented, table_frames
+from benchmarks.table_frames import NAMES as TABLE_NAMES
+from uniadapter_ros import Classifier, load_encoder
 from uniadapter_ros.cache import file as cache_file
+from uniadapter_ros.cache.claim import Claim
 from uniadapter_ros.geometry.boxes import Box
+from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.geometry.visibility import camera_axes
 from uniadapter_ros.inputs.files import read_cloud
 from uniadapter_ros.inputs.recording import serialized, transform_message
+from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.ros.recent import Recent
+from uniadapter_ros.ros.worker import Worker
 from uniadapter_ros.settings import Settings
 
 NAMES = ["chair", "table", "sofa"]
@@ -270,20 +281,18 @@ def test_invalid_parameters_stop_it_with_the_reason(graph, parameters, reason):
     assert reason in graph.log() and "Traceback" not in graph.log()
 
 
-def test_an_encoder_error_costs_one_frame(graph, make, encoder, monkeypatch):
-    from vision_msgs.msg import Detection3DArray
-    from visualization_msgs.msg import MarkerArray
-
-    from uniadapter_ros.inputs.transforms import TransformTree
-    from uniadapter_ros.ros.recent import Recent
-    from uniadapter_ros.ros.worker import Worker
-
-    classifier = make()
+def worker_on(graph, classifier):
+    """The node's worker, in this process."""
     outputs = (
         graph.advertise(Detection3DArray, "/uniadapter/detections"),
         graph.advertise(MarkerArray, "/uniadapter/markers"),
     )
-    worker = Worker(classifier, TransformTree(), Recent(), *outputs)
+    return Worker(classifier, TransformTree(), Recent(), *outputs)
+
+
+def test_an_encoder_error_costs_one_frame(graph, make, encoder, monkeypatch):
+    classifier = make()
+    worker = worker_on(graph, classifier)
     with monkeypatch.context() as patch:
         patch.setattr(encoder, "embed", lambda *_: 1 / 0)
         worker.inbox.put(ros_cloud(TRIO), classifier.settings)
@@ -293,3 +302,96 @@ def test_an_encoder_error_costs_one_frame(graph, make, encoder, monkeypatch):
         == NAMES
     )
     assert worker.stop() and classifier.counters.counts["failed"] == 1 and classifier.fill[0] == 3
+
+
+def test_real_table_scenes_through_two_encoders(graph, shared, siglip):
+    frames = list(table_frames(shared / "data"))
+    graph.start(encoder="builtin+siglip-views", classes=",".join(TABLE_NAMES), segment=True)
+    transforms, right = graph.advertise(TFMessage, "/tf"), 0
+    for second, frame in enumerate(frames, 1):
+        transforms.publish(serialized(transform_message(frame.pose, second * 10**9, CAMERA)))
+        answer = graph.ask(frame.cloud, CAMERA, second)
+        right += sum(
+            frame.named_rightly(
+                list(zip(labels(answer), (Box.from_message(d.bbox) for d in answer.detections), strict=True))
+            )
+        )
+    assert right >= 27
+
+    # Every frame shows a new scene, so SigLIP is never done. `max_wait` keeps a busy machine from dropping any.
+    assert graph.set("segment", False).successful and graph.set("max_wait", 60).successful
+    assert graph.call("reset_tracks").success
+    clouds = [segmented(frame) for frame in frames]
+    graph.heard["detections"].clear()
+    for n in range(30):
+        stamp = 100 + n / 10
+        transforms.publish(serialized(transform_message(frames[n % 7].pose, round(stamp * 1e9), CAMERA)))
+        graph.publisher.publish(ros_cloud(clouds[n % 7], stamp, CAMERA))
+        graph.pause(0.1)
+    graph.until(lambda: len(graph.heard["detections"]) == 30)
+    last = graph.heard["detections"][-1]
+    found = list(zip(labels(last), (Box.from_message(d.bbox) for d in last.detections), strict=True))
+    assert sum(frames[29 % 7].named_rightly(found)) >= 4 and graph.health()["messages dropped"] == "0"
+
+
+def test_a_newer_frame_ends_the_wait_for_a_slow_encoder(graph, encoder, tiny_models, monkeypatch):
+    views, free = load_encoder("clip-views", tiny_models["clip"]), threading.Event()
+    classifier, embed = Classifier([encoder, views], classes=NAMES), views.embed
+    monkeypatch.setattr(views, "embed", lambda *arguments: free.wait(60) and embed(*arguments))
+    worker = worker_on(graph, classifier)
+    for n in range(6):
+        worker.inbox.put(ros_cloud(TRIO, 1 + n / 10), classifier.settings)
+        graph.until(
+            lambda n=n: (
+                len(graph.heard["detections"]) == n and len(classifier.counters.seconds["adapt"]) == n + 1
+            )
+        )
+    graph.pause(0.3)
+    assert len(graph.heard["detections"]) == 5  # the last has no newer one behind it
+    full = graph.next("detections", free.set)
+    assert full.detections[0].results != graph.heard["detections"][0].detections[0].results
+    assert worker.stop() and not classifier.waiting
+
+
+def test_files_writers_and_lessons_that_cannot_be_saved(graph, make, tmp_path):
+    sites = {name: tmp_path / f"{name}.cache" for name in ("a", "b", "fleet")}
+    for name, kind in ("b", "vase"), ("fleet", "mug"):
+        other = make()
+        other.teach(shape(kind), f"of {name}")
+        other.save(sites[name])
+
+    def taught():
+        return [example["name"] for example in json.loads(graph.call("list_taught").message)]
+
+    with Claim(sites["a"]):  # a predecessor that has not gone yet
+        graph.start(cache_path=sites["a"], autosave_period=0)
+        teach = graph.advertise(Detection3D, "/uniadapter/teach")
+        lesson = graph.ask(TRIO).detections[0]
+        lesson.results[0].hypothesis.class_id = "of a"
+        result = graph.next("teach_result", lambda: teach.publish(lesson))
+        assert result.level == DiagnosticStatus.ERROR and "not saved" in result.message
+    graph.until(sites["a"].exists)
+    assert graph.set("cache_path", str(sites["b"])).successful and taught() == ["of b"]
+    shutil.move(sites["fleet"], sites["b"])
+    assert graph.call("save_cache").success and taught() == ["of b", "of fleet"]
+    assert graph.set("cache_path", str(sites["a"])).successful and taught() == ["of a"]
+    assert graph.until(lambda: graph.heard["label_info"][-1].class_map[-1].class_name == "of a")
+
+
+def test_reliability_up_and_burst_gap(graph):
+    graph.start(reliability="best_effort", up="-y", burst_gap=0.02)
+    graph.connect()
+    (subscription,) = graph.node.get_subscriptions_info_by_topic("/objects")
+    assert subscription.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT
+    assert graph.set("reliability", "reliable").successful
+    graph.until(
+        lambda: (
+            [each.qos_profile.reliability for each in graph.node.get_subscriptions_info_by_topic("/objects")]
+            == [ReliabilityPolicy.RELIABLE]
+        )
+    )
+    graph.pause(1)
+    optical = [shape(name, at=(3 * n, 0, 0))[:, [1, 2, 0]] * [-1, -1, 1] for n, name in enumerate(NAMES)]
+    burst = [ros_cloud(Cloud(xyz), 1 + 0.015 * n, "camera") for n, xyz in enumerate(optical)]
+    answer = graph.next("detections", lambda: [graph.publisher.publish(message) for message in burst])
+    assert labels(answer) == NAMES and "no transform" not in graph.log()

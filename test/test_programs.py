@@ -35,7 +35,14 @@ def test_the_demo_names_the_room(tmp_path):
     assert picture.stat().st_size > 50_000
 
 
-def test_live_replay_and_offline_evaluation_give_the_same_labels(graph, tmp_path, capsys):
+@pytest.mark.parametrize("channels", [1, 2])
+def test_live_replay_and_offline_evaluation_give_the_same_labels(
+    graph, tiny_models, tmp_path, capsys, channels
+):
+    given = {"encoder": "builtin"}
+    if channels == 2:
+        given = {"encoder": "builtin+clip-views", "checkpoint": tiny_models["clip"]}
+
     def records():
         yield from scene_records(range(0, 48, 4), renumber=True)
         broken = cloud_message(Cloud(shape("chair")), 7 * 10**9, "map")
@@ -51,7 +58,7 @@ def test_live_replay_and_offline_evaluation_give_the_same_labels(graph, tmp_path
                 )
 
     write_bag(tmp_path / "in", records())
-    graph.start("-r", "objects:=/elsewhere")
+    graph.start("-r", "objects:=/elsewhere", **given)
     player = graph.spawn(
         sys.executable,
         "-m",
@@ -72,7 +79,7 @@ def test_live_replay_and_offline_evaluation_give_the_same_labels(graph, tmp_path
         for r in out.records([out.topic_of(DETECTIONS, None, "")])
         for d in r.message.detections
     ]
-    command(capsys, "evaluate", tmp_path / "in", "-o", tmp_path)
+    command(capsys, "evaluate", tmp_path / "in", "-o", tmp_path, *(f"--{k}={v}" for k, v in given.items()))
     columns = {name: [name] for name in ("track", "label", "confidence")}
     offline = [row for _, row in find_table(read_text(tmp_path / "predictions.csv"), columns, ["label"])]
     assert [(id_, h.class_id) for id_, h in live] == [(row["track"], row["label"]) for row in offline]

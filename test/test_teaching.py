@@ -1,11 +1,21 @@
+import threading
+
 import numpy as np
 import pytest
+from scenes import box, coloured
 from support import class_folders, command, failure, shape
 
 from benchmarks.teaching import turntable
-from uniadapter_ros import Classifier, UniAdapterError
+from uniadapter_ros import Classifier, Cloud, Frame, UniAdapterError
 from uniadapter_ros.cache.store import CacheStore
 from uniadapter_ros.demo.furniture import MESHES
+from uniadapter_ros.errors import ModelError
+from uniadapter_ros.geometry.visibility import direction, one_sided
+from uniadapter_ros.recognition import examples
+from uniadapter_ros.recognition.matching import Matcher
+from uniadapter_ros.ros import recent
+from uniadapter_ros.ros.recent import Recent
+from uniadapter_ros.vocabulary.towers import TransformersText
 
 
 def label(classifier, points):
@@ -89,3 +99,169 @@ def test_the_command_teaches_the_nodes_own_file(make, tmp_path, capsys):
 
 def test_five_real_views_teach_an_object(encoder, shared):
     assert turntable(encoder, shared / "data", seed=0)["same object"] >= 92
+
+
+def side_of(name, degrees, seed=0):
+    xyz = shape(name, seed, 6000)
+    return one_sided(xyz, direction(np.radians(degrees), 0.5), 0.02)
+
+
+def test_teaching_a_folder_twice_changes_nothing(make, tmp_path, capsys):
+    folder, path = tmp_path / "parts/seat", tmp_path / "a"
+    folder.mkdir(parents=True)
+    for degrees in (0, 90, 180, 270):
+        np.save(folder / f"{degrees}.npy", side_of("chair", degrees))
+    outcomes = []
+    for _ in range(2):
+        taught = command(capsys, "teach", folder.parent, "--cache", path)["taught"]
+        classifier = make()
+        classifier.load(path)
+        outcomes.append(
+            (taught, [p.results for p in classifier.classify(side_of("chair", d) for d in (45, 135))])
+        )
+    assert outcomes[0] == outcomes[1] and len(outcomes[0][0]) == 4
+
+
+def test_near_repeats_do_not_shorten_a_classs_reach(make):
+    once, twice = make(adapter="none"), make(adapter="none")
+    for classifier, seeds in (once, [0]), (twice, [0, 0]):
+        for repeat, seed in enumerate(seeds):
+            for degrees in (0, 120, 240):
+                classifier.teach(side_of("chair", degrees, seed) * (1 + repeat / 100), "seat")
+    assert len(twice.taught()) == 6
+    reaches = [each.recognizer.matcher._reach(each.classes.index("seat")) for each in (once, twice)]
+    assert reaches[0] > 1.2 and reaches[1] == pytest.approx(reaches[0], abs=0.05)
+
+
+@pytest.mark.parametrize("given", ["prediction", "points"])
+def test_a_correction_covers_every_view_of_the_object(make, tmp_path, given):
+    classifier, views = make(), [side_of("chair", degrees) for degrees in (20, 35, 50)]
+    for n, (view, name) in enumerate(zip(views, ["TYPO", "TYPO", "seat"], strict=True)):
+        (prediction,) = classifier.observe(Frame([Cloud(view)], (10 + n) * 10**8, "map"))
+        last = classifier.teach(prediction if given == "prediction" else view, name)
+    classifier.save(tmp_path / "a")
+    restarted = make()
+    restarted.load(tmp_path / "a")
+    assert label(restarted, views[0]) == "seat" and "TYPO" not in restarted.classes
+    restarted.forget(last)
+    assert label(restarted, views[0]) == "TYPO"
+
+
+@pytest.mark.parametrize(
+    "second", [(0.22, 0.165, 0.11), (0.22, 0.15, 0.1), (0.25, 0.15, 0.1), (0.15, 0.15, 0.15)]
+)
+def test_another_part_in_the_same_place_corrects_nothing(make, second):
+    classifier = make()
+    for n, sides in enumerate([(0.2, 0.15, 0.1), second]):
+        (prediction,) = classifier.observe(Frame([Cloud(box(sides, n))], (10 + n) * 10**8, "map"))
+        classifier.teach(prediction, f"part {n}")
+    assert [example["name"] for example in classifier.taught()] == ["part 0", "part 1"]
+
+
+def test_the_last_word_holds_also_when_it_repeats_the_first(make):
+    classifier = make()
+    for name in ("jug", "urn", "jug"):
+        classifier.teach(shape("vase"), name)
+        assert label(classifier, shape("vase", 1)) == name
+
+
+@pytest.mark.parametrize("others", [[], ["chair", "table"]])
+def test_a_listed_name_that_is_taught_rests_on_its_examples(make, monkeypatch, tmp_path, capsys, others):
+    monkeypatch.setattr(TransformersText, "embed", None)
+    classifier, classes = make(), ["Part_7", *others]
+    classifier.teach(box((0.2, 0.1, 0.05)), "part 7")
+    classifier.update(classes=classes)
+    assert classifier.classes == classes and label(classifier, box((0.2, 0.1, 0.05), 1)) == "Part_7"
+    assert {p.label for p in classifier.classify(map(shape, MESHES))} == (set(others) or {"unknown"})
+    classifier.save(tmp_path / "a")
+    np.save(tmp_path / "part.npy", box((0.2, 0.1, 0.05), 2))
+    (named,) = command(
+        capsys, "classify", tmp_path / "part.npy", "--cache", tmp_path / "a", "--classes", ",".join(classes)
+    )
+    assert named["label"] == "Part_7"
+
+
+def test_a_name_that_the_encoder_knows_keeps_its_meaning_when_it_is_taught(make):
+    classifier = make()
+    classifier.teach(shape("vase"), "chair")
+    assert label(classifier, shape("vase", 1)) == label(classifier, shape("chair")) == "chair"
+
+
+def test_colour_tells_parts_of_one_shape_apart(make):
+    classifier, colours = make(), {"red mug": (0.8, 0.1, 0.1), "blue mug": (0.1, 0.1, 0.8)}
+    classifier.teach(coloured(shape("mug"), colours["red mug"]), "red mug")
+    assert label(classifier, coloured(shape("mug", 1), (0.1, 0.8, 0.1))) == "red mug"  # the only mug taught
+    classifier.teach(coloured(shape("mug"), colours["blue mug"]), "blue mug")
+    for name, colour in colours.items():
+        assert label(classifier, coloured(shape("mug", 2), 0.7 * np.array(colour))) == name
+
+
+def test_an_example_keeps_enough_points_for_any_encoder(make):
+    classifier = make(remove_strays=False)
+    classifier.teach(classifier.observe(Frame([Cloud(shape("mug", count=30_000))], frame_id="map"))[0], "a")
+    classifier.teach(shape("vase", count=7000), "b")
+    assert [example["points"] for example in classifier.taught()] == [10_000, 7000]
+
+
+def test_frames_are_answered_while_a_lesson_is_worked_in(make, monkeypatch):
+    classifier, build, named = make(), Matcher.__init__, []
+
+    def slowly(*arguments):
+        thread = threading.Thread(
+            target=lambda: named.extend(classifier.observe(Frame([Cloud(shape("sofa"))])))
+        )
+        thread.start()
+        thread.join(20)
+        build(*arguments)
+
+    monkeypatch.setattr(Matcher, "__init__", slowly)
+    classifier.teach(shape("mug"), "mine")
+    assert [prediction.label for prediction in named] == ["sofa"]
+
+
+def test_the_limit_stops_teaching_but_not_opening_or_forgetting(make, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(examples, "MAX_EXAMPLES", 3)
+    for file, name in ("a", "mug"), ("b", "vase"):
+        classifier = make()
+        for seed in range(3):
+            classifier.teach(shape(name, seed), name)
+        with pytest.raises(UniAdapterError, match="at most 3"):
+            classifier.teach(shape(name, 9), name)
+        classifier.save(tmp_path / file)
+    command(capsys, "cache", "merge", tmp_path / "a", tmp_path / "b", "-o", tmp_path / "both")
+    classifier.load(tmp_path / "both")
+    assert len(classifier.taught()) == 6
+    forgetting = "--forget", classifier.taught()[0]["id"]
+    assert len(command(capsys, "teach", "--cache", tmp_path / "both", *forgetting)["taught"]) == 5
+
+
+def test_an_object_is_never_scored_with_another_encoders_vector(make, tiny_models):
+    ours, theirs = make(), Classifier("clip-views", checkpoint=tiny_models["clip"], classes="chair, table")
+    (prediction,) = theirs.classify([shape("chair")])
+    assert ours.classify([prediction.observation])[0].results == make().classify([shape("chair")])[0].results
+    with pytest.raises(ModelError, match="another encoder"):
+        ours.name([prediction.observation], theirs.embed([prediction.observation]))
+
+
+def test_the_detection_that_is_named_is_the_one_that_is_taught(make):
+    classifier, kept, shown = make(tracking=False), Recent(), {}
+    for camera, name, x in ("left", "chair", 0), ("right", "table", 0), ("right", "sofa", 5):
+        frame = Frame([Cloud(shape(name, at=(x, 0, 0)))], 10**9, camera)
+        (shown[name],) = classifier.observe(frame)
+        kept.add(frame, [shown[name]])
+    assert kept.find(10**9, "0", "left") is shown["chair"].specimen
+    assert kept.find(10**9, "0", "right", shown["table"].box.centre) is shown["table"].specimen
+    for camera in ("", "right"):
+        with pytest.raises(
+            UniAdapterError, match=r"several detections .* also copy header.frame_id and bbox"
+        ):
+            kept.find(10**9, "0", camera)
+
+
+def test_detections_of_a_still_object_can_be_taught_for_long(make, monkeypatch):
+    monkeypatch.setattr(recent, "_BUDGET", 10**6)
+    classifier, kept, cloud = make(), Recent(), Cloud(shape("chair", count=9000))
+    for n in range(1, 101):
+        frame = Frame([cloud], n * 10**8, "map")
+        kept.add(frame, classifier.observe(frame))
+    assert len(kept.find(10**8, "0").observation.points) == 9000

@@ -1,5 +1,6 @@
 """Open-vocabulary naming of object point clouds, with training-free online adaptation."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,11 @@ if TYPE_CHECKING:
     from uniadapter_ros.geometry.pose import Pose
     from uniadapter_ros.inputs.frames import Frame
     from uniadapter_ros.prediction import Prediction
+
+# By default torch's idle threads spin for milliseconds. On a robot, where other programs hold some of the
+# cores, they then starve the one that has work: a pass of `builtin` took 160 ms instead of 1.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 __version__ = "0.2.0"
 __all__ = [

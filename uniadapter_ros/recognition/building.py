@@ -1,5 +1,6 @@
 """Making a recognizer, beside one that may still be answering."""
 
+import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,14 @@ from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.encoders.catalog import BUILTIN
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import SettingError
-from uniadapter_ros.recognition.channel import Channel, Recipe, embed_samples, embed_vocabulary, is_trained
+from uniadapter_ros.recognition.channel import (
+    Channel,
+    Recipe,
+    embed_samples,
+    embed_vocabulary,
+    is_trained,
+    knows,
+)
 from uniadapter_ros.recognition.examples import TaughtExamples
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.matching import Matcher
@@ -20,9 +28,12 @@ from uniadapter_ros.recognition.recognizer import Recognizer
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.counters import Counters
 from uniadapter_ros.vocabulary.classes import ClassSpec
+from uniadapter_ros.vocabulary.lookup import untrained_advice
 from uniadapter_ros.vocabulary.presets import is_everyday
 
 _LAST_MISSED = 16  # embeddings that may be left to catch up on while frames wait
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -106,7 +117,10 @@ def _vocabularies(plan: Plan, like: Recognizer | None) -> list[np.ndarray]:
     recipe = plan.recipe
     if like and (like.recipe.classes, like.recipe.templates) == (recipe.classes, recipe.templates):
         return [like.channels[encoder.fingerprint].vocabulary for encoder in plan.encoders]
-    return [embed_vocabulary(encoder, recipe.classes, recipe.templates) for encoder in plan.encoders]
+    vocabularies = [embed_vocabulary(encoder, recipe.classes, recipe.templates) for encoder in plan.encoders]
+    if strange := [spec for spec in recipe.classes if not any(knows(e, spec) for e in plan.encoders)]:
+        _log.warning("%s", untrained_advice(strange))
+    return vocabularies
 
 
 def _channels(

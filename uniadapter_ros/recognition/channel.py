@@ -62,10 +62,7 @@ class Channel:
         self.encoder = encoder
         self.vocabulary = vocabulary
         self.adapter: Adapter | None = None  # with no classes there is nothing to adapt
-        # A supervised encoder knows only the names that it was trained on.
-        self.familiar = np.array(
-            [not encoder.trained_on or is_trained(encoder, c) for c in recipe.classes], bool
-        )
+        self.familiar = np.array([knows(encoder, spec) for spec in recipe.classes], bool)
         self._method = recipe.adapter
         self._names = [spec.name for spec in recipe.classes]
         self._inherited = learned
@@ -127,3 +124,8 @@ class Channel:
 def is_trained(encoder: Encoder, spec: ClassSpec) -> bool:
     """Whether a supervised encoder was trained on the class, under its name or a synonym."""
     return not encoder.trained_on.isdisjoint(spec.words)
+
+
+def knows(encoder: Encoder, spec: ClassSpec) -> bool:
+    """An open vocabulary holds every name, and a supervised encoder only those that it was trained on."""
+    return not encoder.trained_on or is_trained(encoder, spec)

@@ -17,6 +17,8 @@ _RECOLOURED = 0.1  # difference of the mean in a colour channel
 _RESIZED = 0.05  # relative change of `size`; sampling alone moves it by 1%
 _STRETCHED = 0.06  # change of a side of the box, over the longest side
 _STRETCHED_SIZE = 0.02  # the change of `size` that must go with it, since one stray moves a box
+_TURNED = 0.3  # change of a horizontal side between two views of one object
+_TURNED_SIZE = 0.07
 
 _STEP = 0.2  # share of a surface that an edge of shadow may pass over from one frame to the next
 _STEP_SIZE = 0.2  # and the relative change of `size` that may go with it
@@ -64,10 +66,7 @@ class _Overlay(NamedTuple):
 
 def unchanged(old: Observation, new: Observation) -> bool:
     """Whether both show the same surface, in the same size and colour. It may have moved."""
-    if not same_build(old, new):
-        return False
-    overlays = (_Overlay.of(old, new, in_place) for in_place in (True, False))
-    return any(overlay.lost < _CHANGED and overlay.gained < _CHANGED for overlay in overlays)
+    return same_build(old, new) and _coincide(old, new, _CHANGED)
 
 
 def same_build(old: Observation, new: Observation) -> bool:
@@ -76,16 +75,28 @@ def same_build(old: Observation, new: Observation) -> bool:
         return False
     assert old.box and new.box
     noise = np.sqrt(REFERENCE / min(old.count, new.count, REFERENCE))
-    growth = abs(np.log(new.sample.size / old.sample.size)) / noise
+    growth = _growth(old, new) / noise
     if growth <= _STRETCHED_SIZE:
         return True
     stretch = np.abs(new.box.size - old.box.size).max() / old.box.size.max()
     return growth <= _RESIZED and stretch <= _STRETCHED
 
 
+def surely_one(old: Observation, new: Observation) -> bool:
+    """Whether two like views can be trusted to show one physical object, turned or seen from another side."""
+    if not _comparable(old, new):
+        return False
+    assert old.box and new.box
+    length, width, height = np.abs(new.box.size - old.box.size) / old.box.size.max()
+    if height > _STRETCHED or max(length, width) > _TURNED:
+        return False
+    # The sides of a view change as the object turns. If it has not turned, it is another.
+    return same_build(old, new) or (not _coincide(old, new, _WITHIN) and _growth(old, new) <= _TURNED_SIZE)
+
+
 def drifted(old: Observation, new: Observation) -> bool:
     """Whether a little of the surface has come into view or gone out of it, and no more."""
-    if not _comparable(old, new) or abs(np.log(new.sample.size / old.sample.size)) > _STEP_SIZE:
+    if not _comparable(old, new) or _growth(old, new) > _STEP_SIZE:
         return False
     overlay = _Overlay.of(old, new, in_place=True)
     smaller, larger = sorted([overlay.lost, overlay.gained])
@@ -118,6 +129,16 @@ def moved(observation: Observation, into: Pose) -> Observation:
     viewpoint = None if sample.viewpoint is None else into.rotation @ sample.viewpoint
     turned = replace(sample, xyz=(sample.xyz @ into.rotation.T).astype(np.float32), viewpoint=viewpoint)
     return replace(observation, sample=turned, centre=into.rotation @ observation.centre + into.translation)
+
+
+def _coincide(old: Observation, new: Observation, share: float) -> bool:
+    """Whether each lacks less than this share of the other's surface, in place or moved."""
+    overlays = (_Overlay.of(old, new, in_place) for in_place in (True, False))
+    return any(overlay.lost < share and overlay.gained < share for overlay in overlays)
+
+
+def _growth(old: Observation, new: Observation) -> float:
+    return abs(float(np.log(new.sample.size / old.sample.size)))
 
 
 def _comparable(old: Observation, new: Observation) -> bool:

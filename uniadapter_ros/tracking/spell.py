@@ -86,7 +86,7 @@ class Spell:
         return change.is_fragment(observation, self._whole) or change.is_fragment(observation, self.latest)
 
     def advance(self, observation: Observation, time: float) -> None:
-        if observation is not self.latest and not change.same_build(self.latest, observation):
+        if observation is not self.latest and not change.surely_one(self.latest, observation):
             self.identity = object()  # it may be a like part in another size
         self.latest = observation
         self.seen_at = time

@@ -1,6 +1,7 @@
 """A track: a place in one camera's view, and what is to be believed when its object changes."""
 
 from itertools import chain
+
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.recognition.matching import REACH
@@ -85,5 +86,5 @@ class Track:
             spell.inherit(before, lead_too=agrees if nested else support == 1)
         elif support < SIMILAR:
             spell.id = ""
-        if spell.id and change.same_build(before.latest, spell.latest):
+        if spell.id and change.surely_one(before.latest, spell.latest):
             spell.identity = before.identity

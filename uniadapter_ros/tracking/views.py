@@ -1,8 +1,8 @@
 """The few views of an object that its label rests on."""
 
-from uniadapter_ros.objects.observation import Sample
 from dataclasses import dataclass, field, replace
 
+from uniadapter_ros.objects.observation import Sample
 from uniadapter_ros.recognition.recognizer import Evidence, Recognizer
 
 KEPT = 8  # views in each channel

@@ -1,6 +1,5 @@
 """Class embeddings from what an encoder ships with, and from the text model for the rest."""
 
-import logging
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
 from uniadapter_ros.vocabulary.store import embed_classes
 from uniadapter_ros.vocabulary.towers import TextModel
 
-_log = logging.getLogger(__name__)
+_MOST_LISTED = 10
 
 
 def class_embeddings(
@@ -36,19 +35,24 @@ def class_embeddings(
             vectors[spec] = unit(np.mean(found, 0))
     missing = [spec for spec in classes if spec not in vectors]
     if missing:
-        names = ", ".join(spec.name for spec in missing[:10]) + (", ..." if len(missing) > 10 else "")
-        advice = (
-            f"this encoder was not trained on: {names}. It will name them poorly: teach them by example "
-            "(they need not be in `classes`), or use a foundation model such as siglip-views or uni3d-b"
-        )
         try:
             vectors |= zip(missing, embed_classes(missing, text, templates), strict=True)
         except ModelError as error:
-            raise ModelError(
-                f"{advice if trained_on else f'no class embedding for: {names}'}. {error}"
-            ) from error
-        if trained_on:
-            _log.warning("%s", advice)
+            cause = untrained_advice(missing) if trained_on else f"no class embedding for: {_listed(missing)}"
+            raise ModelError(f"{cause}. {error}") from error
     if len({len(vector) for vector in [*vectors.values(), *known.values()]}) > 1:
         raise ModelError("the text model's embeddings are not of this encoder's size")
     return np.stack([vectors[spec] for spec in classes]).astype(np.float32)
+
+
+def untrained_advice(classes: Sequence[ClassSpec]) -> str:
+    """What to do about names that a supervised encoder does not know."""
+    return (
+        f"this encoder was not trained on: {_listed(classes)}. It will name them poorly: teach them by example "
+        "(they need not be in `classes`), or add a foundation model, as in builtin+siglip-views"
+    )
+
+
+def _listed(classes: Sequence[ClassSpec]) -> str:
+    names = [spec.name for spec in classes[:_MOST_LISTED]]
+    return ", ".join([*names, "..."] if len(classes) > _MOST_LISTED else names)
