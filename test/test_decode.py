@@ -9,7 +9,8 @@ from support import message, shape, xyz_columns
 from uniadapter_ros.errors import CloudError
 from uniadapter_ros.inputs.bags import CLOUD, typestore
 from uniadapter_ros.inputs.decode import decode, holds_one_object
-from uniadapter_ros.inputs.frames import Frame, find_objects
+from uniadapter_ros.inputs.frames import Frame
+from uniadapter_ros.objects.scene import find_objects
 from uniadapter_ros.settings import Settings
 
 XYZ = shape("chair", count=120).astype("f4")
