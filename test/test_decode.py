@@ -68,7 +68,7 @@ def test_unmeasured_points_are_dropped():
 )
 def test_colour_forms(colour, big):
     (item,) = objects(message(xyz_columns(XYZ) | colour, big=big))
-    assert np.allclose(item.encoder_input(99, "z", 0.4)[0][:, 3:] * 255, [200, 100, 50], atol=0.01)
+    assert np.allclose(item.sample.encoder_input(99, "z", 0.4)[0][:, 3:] * 255, [200, 100, 50], atol=0.01)
 
 
 def objects(cloud, **settings):
@@ -79,7 +79,7 @@ def objects(cloud, **settings):
 
 def test_no_colour_is_the_encoders_grey_and_colour_is_no_id():
     assert np.all(
-        objects(message(xyz_columns(XYZ)))[0].encoder_input(99, "z", 0.4)[0][:, 3:] == np.float32(0.4)
+        objects(message(xyz_columns(XYZ)))[0].sample.encoder_input(99, "z", 0.4)[0][:, 3:] == np.float32(0.4)
     )
     assert len(objects(message(xyz_columns(XYZ) | {"rgb": np.arange(120, dtype="u4") % 6}))) == 1
 
@@ -155,7 +155,7 @@ def test_fuzzed_messages_give_finite_objects_or_a_cloud_error(data):
         holds_one_object(cloud, DEFAULTS)
         with contextlib.suppress(CloudError):
             assert all(
-                np.isfinite(item.xyz).all() and np.isfinite(item.box.size).all() for item in objects(cloud)
+                np.isfinite(item.sample.xyz).all() and np.isfinite(item.box.size).all() for item in objects(cloud)
             )
 
 

@@ -318,7 +318,7 @@ def test_real_table_scenes_through_two_encoders(graph, shared, siglip):
         )
     assert right >= 27
 
-    # Every frame shows a new scene, so SigLIP is never done. `max_wait` keeps a busy machine from dropping any.
+    # Every frame shows a new scene, so SigLIP is never done. `max_wait` allows for a busy machine.
     assert graph.set("segment", False).successful and graph.set("max_wait", 60).successful
     assert graph.call("reset_tracks").success
     clouds = [segmented(frame) for frame in frames]

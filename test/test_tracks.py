@@ -122,7 +122,7 @@ def watch(classifier, seconds, *clouds, frame="map", pose=None):
     "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.full) for n in range(4, 40))]
 )
 def test_tracking_is_never_worse_than_no_tracking(make, seed):
-    """Wherever a frame alone is plain, its track agrees. Adapting is off, as it depends on what is encoded."""
+    """Wherever a frame alone is plain, its track agrees. Adapting would depend on what is encoded."""
     tracked, untracked = (teach_parts(make(tracking=on, adapter="none")) for on in (True, False))
     plain = 0
     for frame, names in random_scene(seed):

@@ -10,8 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_state_path
-
 from uniadapter_ros.errors import StorageError
 from uniadapter_ros.support import storage
 
@@ -26,6 +24,8 @@ def side_path(path: Path) -> Path:
     path = path.resolve()
     if os.access(path.parent, os.W_OK) or not os.access(path, os.W_OK):
         return path
+    from platformdirs import user_state_path
+
     folder = hashlib.sha256(os.fsencode(path.parent)).hexdigest()[:16]
     return user_state_path("uniadapter") / folder / path.name
 

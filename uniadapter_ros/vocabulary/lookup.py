@@ -48,8 +48,8 @@ def class_embeddings(
 def untrained_advice(classes: Sequence[ClassSpec]) -> str:
     """What to do about names that a supervised encoder does not know."""
     return (
-        f"this encoder was not trained on: {_listed(classes)}. It will name them poorly: teach them by example "
-        "(they need not be in `classes`), or add a foundation model, as in builtin+siglip-views"
+        f"this encoder was not trained on: {_listed(classes)}. It will name them poorly: teach them "
+        "by example (they need not be in `classes`), or add a foundation model, as in builtin+siglip-views"
     )
 
 
