@@ -3,8 +3,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 NAME = "uniadapter_ros"
-MODELS = ["transformers>=4.50", "huggingface_hub", "sentencepiece", "protobuf"]
-FINETUNE = [*MODELS, "peft", "POT"]
+FINETUNE = ["peft", "POT"]
 
 setup(
     name=NAME,
@@ -24,6 +23,7 @@ setup(
     install_requires=[
         "anyascii",
         "h5py",
+        "huggingface_hub",
         "jinja2",
         "matplotlib",
         "numba",
@@ -31,15 +31,17 @@ setup(
         "open3d-cpu; platform_machine == 'x86_64' and sys_platform == 'linux'",
         "open3d; platform_machine != 'x86_64' or sys_platform != 'linux'",
         "platformdirs",
+        "protobuf",
         "pyyaml",
         "rosbags>=0.11",
         "safetensors",
         "scipy",
+        "sentencepiece",
         "torch",  # no version, so that pip never replaces one that is there
         "tqdm",
+        "transformers>=4.50",
     ],
     extras_require={
-        "models": MODELS,
         "finetune": FINETUNE,
         "test": ["pytest", "hypothesis"],
         "dev": [*FINETUNE, "pytest", "hypothesis", "psutil", "ruff", "mypy", "import-linter"],

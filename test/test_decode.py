@@ -155,7 +155,8 @@ def test_fuzzed_messages_give_finite_objects_or_a_cloud_error(data):
         holds_one_object(cloud, DEFAULTS)
         with contextlib.suppress(CloudError):
             assert all(
-                np.isfinite(item.sample.xyz).all() and np.isfinite(item.box.size).all() for item in objects(cloud)
+                np.isfinite(item.sample.xyz).all() and np.isfinite(item.box.size).all()
+                for item in objects(cloud)
             )
 
 

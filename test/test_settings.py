@@ -13,7 +13,8 @@ from uniadapter_ros.settings import Settings
 from uniadapter_ros.settings import reference as settings_reference
 from uniadapter_ros.settings.file import read_parameters
 from uniadapter_ros.support.tables import find_table, read_text, write_table
-from uniadapter_ros.vocabulary.classes import ClassSpec, parse_classes
+from uniadapter_ros.vocabulary.class_lists import parse_classes
+from uniadapter_ros.vocabulary.classes import ClassSpec
 from uniadapter_ros.vocabulary.prompts import prompts_of
 
 ROOT = Path(__file__).parents[1]

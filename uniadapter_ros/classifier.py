@@ -34,7 +34,7 @@ from uniadapter_ros.tracking import schedule
 from uniadapter_ros.tracking.backlog import Backlog
 from uniadapter_ros.tracking.track import Track
 from uniadapter_ros.tracking.tracker import Tracker
-from uniadapter_ros.vocabulary.classes import parse_classes
+from uniadapter_ros.vocabulary.class_lists import parse_classes
 
 _CHUNK = 256  # objects embedded at a time
 

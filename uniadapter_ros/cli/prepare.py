@@ -10,7 +10,7 @@ from uniadapter_ros.encoders.sources import resolve
 from uniadapter_ros.recognition.building import quickest_first
 from uniadapter_ros.recognition.channel import embed_vocabulary
 from uniadapter_ros.settings import RULES
-from uniadapter_ros.vocabulary.classes import parse_classes
+from uniadapter_ros.vocabulary.class_lists import parse_classes
 
 _OF_THIS_MACHINE = ("encoder", "checkpoint", "text_checkpoint", "device")
 
@@ -27,7 +27,7 @@ def prepare(given: Mapping[str, Any], output: Path) -> list[str]:
         checkpoint = source.checkpoint
         vectors = embed_vocabulary(encoder, classes, settings.templates)
         embeddings = dict(checkpoint.class_embeddings) if encoder.trained_on else {}
-        embeddings |= zip(map(str, classes), vectors, strict=True)
+        embeddings |= zip([spec.wording for spec in classes], vectors, strict=True)
         facts = {**checkpoint.facts, "templates": settings.templates}
         members.append((source.model.name, replace(checkpoint, class_embeddings=embeddings, facts=facts)))
     stored = {

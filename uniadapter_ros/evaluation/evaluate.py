@@ -23,7 +23,7 @@ from uniadapter_ros.inputs.bags import CLOUD, DETECTIONS, Bag, is_bag
 from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.tables import write_table
-from uniadapter_ros.vocabulary.classes import parse_classes
+from uniadapter_ros.vocabulary.class_lists import parse_classes
 
 
 @dataclass(frozen=True)

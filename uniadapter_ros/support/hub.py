@@ -44,8 +44,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 def download(file: HubFile, advice: str) -> Path:
     """The local copy of `file`. The network is used only when there is none yet."""
-    with needs_extra("models"):
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     where: dict[str, Any] = {"revision": file.revision, "repo_type": file.kind}
     found = try_to_load_from_cache(file.repository, file.name, **where)
@@ -74,8 +73,7 @@ def file_digest(path: Path) -> str:
 
 def quiet_transformers() -> Any:
     """The transformers module, without its reports on the half of a model that we leave out."""
-    with needs_extra("models"):
-        import transformers
+    import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()

@@ -38,7 +38,8 @@ from uniadapter_ros.training.clipoint import (
 )
 from uniadapter_ros.training.domains import source_shapes, target_shapes
 from uniadapter_ros.training.progress import Progress
-from uniadapter_ros.vocabulary.classes import ClassSpec, parse_classes
+from uniadapter_ros.vocabulary.class_lists import parse_classes
+from uniadapter_ros.vocabulary.classes import ClassSpec
 from uniadapter_ros.vocabulary.towers import TransformersText
 
 _DESCRIPTIONS = Path(__file__).with_name("descriptions.csv")

@@ -27,9 +27,9 @@ def class_embeddings(
     }
     vectors = {}
     for spec in classes:
-        if class_key(str(spec)) in exact:
-            vectors[spec] = exact[class_key(str(spec))]
-        elif (trained_on or str(spec) == spec.name) and (
+        if class_key(spec.wording) in exact:
+            vectors[spec] = exact[class_key(spec.wording)]
+        elif (trained_on or spec.wording == spec.name) and (
             found := [by_name[w] for w in spec.words if w in by_name]
         ):
             vectors[spec] = unit(np.mean(found, 0))
