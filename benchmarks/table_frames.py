@@ -35,22 +35,32 @@ class TableFrame:
         return rights
 
 
+def back_projected(depth: np.ndarray, intrinsics: Sequence[Sequence[float]]) -> np.ndarray:
+    """[H, W] depths in metres -> [H, W, 3] points in the optical frame."""
+    rows, columns = np.indices(depth.shape)
+    rays = np.stack([columns, rows, np.ones_like(rows)], -1) @ np.linalg.inv(intrinsics).T
+    return (rays * depth[..., None]).astype(np.float32)
+
+
+def pose_above(plane: Sequence[float]) -> Pose:
+    """That of a camera which sees the table as this plane: its upward normal, then its distance."""
+    *normal, height = plane
+    up = np.array(normal) / np.linalg.norm(normal)
+    left = np.cross(up, [0, 0, 1])
+    left /= np.linalg.norm(left)
+    return Pose(np.stack([np.cross(left, up), left, up]), np.array([0, 0, height]), "odom")
+
+
 def table_frames(data: Path) -> Iterator[TableFrame]:
     folder = data / "frames/washington_table"
     meta = json.loads((folder / "meta.json").read_text())
     for key, entry in meta["frames"].items():
         depth = np.asarray(Image.open(folder / f"{key}-depth.png")) / 10_000
         colour = np.asarray(Image.open(folder / f"{key}-color.png").convert("RGB"))
-        rows, columns = np.indices(depth.shape)
-        rays = np.stack([columns, rows, np.ones_like(rows)], -1) @ np.linalg.inv(meta["K"]).T
-        xyz = (rays * depth[..., None]).astype(np.float32)
-        *normal, height = entry["table_plane_fitted"]
-        up = np.array(normal) / np.linalg.norm(normal)
-        left = np.cross(up, [0, 0, 1])
-        left /= np.linalg.norm(left)
-        pose = Pose(np.stack([np.cross(left, up), left, up]), np.array([0, 0, height]), "odom")
+        xyz = back_projected(depth, meta["K"])
+        pose = pose_above(entry["table_plane_fitted"])
         marks = [(each["name"], xyz[each["pixel"][1], each["pixel"][0]]) for each in entry["objects"]]
-        yield TableFrame(Cloud(xyz.reshape(-1, 3), colour.reshape(-1, 3)), pose, marks)
+        yield TableFrame(Cloud(xyz, colour), pose, marks)
 
 
 def segmented(frame: TableFrame) -> Cloud:

@@ -42,6 +42,7 @@ class Encoder(ABC):
     """Maps clouds into the space of a text model. It knows no vocabulary."""
 
     dimension: int
+    reads_photos = False
 
     def __init__(self, model: Model, checkpoint: Checkpoint, settings: Settings) -> None:
         self.model = model
@@ -103,6 +104,10 @@ class Encoder(ABC):
                 except torch.cuda.OutOfMemoryError as error:
                     self._shrink(len(clouds[batch]), error)
         return embeddings
+
+    def embed_photos(self, photos: Sequence[np.ndarray]) -> np.ndarray:
+        """Square [S, S, 3] photographs, of any sizes -> [B, d] unit embeddings."""
+        raise ModelError(f"{self.model.name} does not read photographs")
 
     def _embeddings(self, output: Tensor) -> list[Embedding]:
         """From a network's [B, 1 + P, d]: for each cloud the whole, then its parts."""

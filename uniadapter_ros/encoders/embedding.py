@@ -14,6 +14,7 @@ class Embedding:
     fingerprint: str  # of that encoder
     views: np.ndarray  # [V, d]; a point encoder has one view
     parts: np.ndarray | None = None  # [P, d]
+    photo: np.ndarray | None = None  # [d], if the encoder reads photographs and there was one
 
     @property
     def vector(self) -> np.ndarray:

@@ -1,11 +1,13 @@
 """Zero-shot encoders that show pictures of the cloud to a CLIP or SigLIP image model."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,6 +18,7 @@ from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.encoders.render import Surface
 from uniadapter_ros.encoders.style import Style
 from uniadapter_ros.errors import ModelError
+from uniadapter_ros.geometry.cloud import unit_colours
 from uniadapter_ros.geometry.visibility import direction, one_sided
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support import hub
@@ -101,6 +104,8 @@ def cameras(cloud: np.ndarray, viewpoint: np.ndarray | None, count: int) -> list
 
 
 class ViewsEncoder(Encoder):
+    reads_photos = True
+
     def __init__(self, model: Model, checkpoint: Checkpoint, settings: Settings) -> None:
         super().__init__(model, checkpoint, settings)
         self._tower = ImageTower(checkpoint).to(self.device)
@@ -128,6 +133,11 @@ class ViewsEncoder(Encoder):
         with torch.autocast(self.device.type, self.dtype if half else None, enabled=half):
             return torch.cat([self._tower(x) for x in batch.split(_PICTURES_A_PASS[self.device.type])])
 
+    def embed_photos(self, photos: Sequence[np.ndarray]) -> np.ndarray:
+        pictures = [_fitted(photo, self.size) for photo in photos]
+        with self._lock:
+            return self._style.views(self.see(pictures).cpu().numpy(), coloured=True)
+
     def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
         surfaces = [Surface(cloud) for cloud in clouds]
         sides = [
@@ -144,6 +154,15 @@ class ViewsEncoder(Encoder):
             Embedding(self.fingerprint, self._style.views(own.numpy(), surface.coloured))
             for own, surface in zip(views, surfaces, strict=True)
         ]
+
+
+def _fitted(photo: np.ndarray, size: int) -> np.ndarray:
+    """A photograph as a [size, size, 3] picture from 0 to 1, its blank pixels filled in."""
+    blank = ~photo.any(-1)
+    rows, columns = ndimage.distance_transform_edt(blank, return_distances=False, return_indices=True)
+    planes = torch.from_numpy(unit_colours(photo[rows, columns])).permute(2, 0, 1)
+    resized = functional.interpolate(planes[None], size, mode="bicubic", antialias=True)
+    return resized[0].permute(1, 2, 0).clamp(0, 1).numpy()
 
 
 build = ViewsEncoder

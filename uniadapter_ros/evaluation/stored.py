@@ -56,6 +56,7 @@ class StoredEncoder(Encoder):
         self._encoder = encoder
         self._store = store
         self._parts = parts
+        self.reads_photos = encoder.reads_photos
         self._lock = threading.Lock()
 
     def __getattr__(self, name: str) -> Any:
@@ -67,6 +68,15 @@ class StoredEncoder(Encoder):
 
     def adjusted(self, class_embeddings: np.ndarray) -> np.ndarray:
         return self._encoder.adjusted(class_embeddings)
+
+    def embed_photos(self, photos: Sequence[np.ndarray]) -> np.ndarray:
+        keys = [self._key(photo, None) for photo in photos]
+        rows = self._store.get(keys)
+        for key, photo in zip(keys, photos, strict=True):
+            if key not in rows:
+                rows[key] = 0.0, _bytes(self._encoder.embed_photos([photo])), b""
+                self._store.put({key: rows[key]})
+        return np.concatenate([self._array(rows[key][1]) for key in keys])
 
     def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
         keys = [self._key(cloud, viewpoint) for cloud, viewpoint in zip(clouds, viewpoints, strict=True)]

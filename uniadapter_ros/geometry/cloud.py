@@ -7,12 +7,16 @@ import numpy as np
 from uniadapter_ros.errors import CloudError
 
 ID_FIELDS = ("instance_id", "instance", "cluster", "cluster_id", "object_id", "label")
-_ROW_SHAPES = {"xyz": (3,), "rgb": (3,), "ids": (), "truth": ()}
+_ROW_SHAPES = {"xyz": (3,), "rgb": (3,), "ids": (), "truth": (), "pixels": ()}
+_WIDEST = 4  # a grid more elongated than this is a LiDAR's sweep, not a camera's picture
 
 
 @dataclass(frozen=True)
 class Cloud:
-    """[n, 3] positions, and optionally [n, 3] colours (uint8, or floats to 1) and [n] ids."""
+    """[n, 3] positions, and optionally [n, 3] colours (uint8, or floats to 1) and [n] ids.
+
+    An organised cloud may give [H, W] in place of [n]. It is flattened, and its colours stay a picture.
+    """
 
     xyz: np.ndarray
     rgb: np.ndarray | None = None
@@ -20,8 +24,12 @@ class Cloud:
     id_field: str = ""
     truth: np.ndarray | None = None  # [n] class numbers, in evaluation
     dense: bool = False  # it is known to hold measured points only
+    picture: np.ndarray | None = None  # [H, W, 3]: what the camera saw
+    pixels: np.ndarray | None = None  # [n] each point's place in the flattened picture; None: its own row
 
     def __post_init__(self) -> None:
+        if isinstance(self.xyz, np.ndarray) and self.xyz.ndim == 3:
+            self._flatten(self.xyz.shape[:2])
         for name, row in _ROW_SHAPES.items():
             if name == "xyz" or getattr(self, name) is not None:
                 object.__setattr__(self, name, _column(name, getattr(self, name), row))
@@ -32,13 +40,24 @@ class Cloud:
                     f"the cloud has {len(self.xyz):,} points, but {len(column):,} rows of {name}"
                 )
 
+    def _flatten(self, grid: tuple[int, ...]) -> None:
+        if self.rgb is not None and np.shape(self.rgb) == (*grid, 3) and max(grid) <= _WIDEST * min(grid):
+            object.__setattr__(self, "picture", np.asarray(self.rgb))
+        for name, row in _ROW_SHAPES.items():
+            column = getattr(self, name)
+            if isinstance(column, np.ndarray) and column.shape == (*grid, *row):
+                object.__setattr__(self, name, column.reshape(-1, *row))
+
     def __len__(self) -> int:
         return len(self.xyz)
 
     def select(self, rows: np.ndarray) -> "Cloud":
         """The points at these indices."""
         columns = {name: getattr(self, name) for name in _ROW_SHAPES}
-        return replace(self, **{name: a.take(rows, 0) for name, a in columns.items() if a is not None})
+        selected = {name: column.take(rows, 0) for name, column in columns.items() if column is not None}
+        if self.picture is not None:
+            selected.setdefault("pixels", rows)
+        return replace(self, **selected)
 
     def measured(self) -> "Cloud":
         """Without NaN, infinite and (0, 0, 0) points, which drivers send where they saw nothing."""
@@ -53,16 +72,16 @@ class Cloud:
 
     @classmethod
     def from_array(cls, points: object) -> "Cloud":
-        """From [n, 3] or [n, 6] numbers. Colours above 1 are read as 0 to 255."""
+        """From [n, 3 or 6] or organised [H, W, 3 or 6] numbers. Colours above 1 are read as 0 to 255."""
         try:
             array = np.asarray(points, np.float64)
         except (TypeError, ValueError) as error:
             raise CloudError(f"a cloud must be an array of numbers: {error}") from error
         if array.shape == (0,):
             array = array.reshape(0, 3)
-        if array.ndim != 2 or array.shape[1] not in (3, 6):
+        if array.ndim not in (2, 3) or array.shape[-1] not in (3, 6):
             raise CloudError(f"a cloud must have shape [n, 3] or [n, 6], not {list(array.shape)}")
-        return cls(array[:, :3], unit_colours(array[:, 3:]) if array.shape[1] == 6 else None).measured()
+        return cls(array[..., :3], unit_colours(array[..., 3:]) if array.shape[-1] == 6 else None).measured()
 
 
 def _column(name: str, values: object, row: tuple[int, ...]) -> np.ndarray:

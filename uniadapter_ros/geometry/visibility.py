@@ -31,9 +31,14 @@ def _unoccluded(view: np.ndarray, radius: float) -> np.ndarray:
     return seen
 
 
+def visible(xyz: np.ndarray, towards_camera: np.ndarray, radius: float) -> np.ndarray:
+    """[n]: whether each point of a unit-sphere cloud is seen from afar. Each stands for a disc of surface."""
+    return _unoccluded((xyz[:, :3] @ camera_axes(towards_camera).T).astype(np.float32), radius)
+
+
 def one_sided(xyz: np.ndarray, towards_camera: np.ndarray, radius: float = 0.06) -> np.ndarray:
-    """The points of a unit-sphere cloud seen from afar, each standing in for a disc of surface."""
-    return xyz[_unoccluded((xyz[:, :3] @ camera_axes(towards_camera).T).astype(np.float32), radius)]
+    """The points that are `visible`."""
+    return xyz[visible(xyz, towards_camera, radius)]
 
 
 @kernel

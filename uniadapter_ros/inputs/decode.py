@@ -77,7 +77,10 @@ def _columns(message: Any) -> dict[str, np.ndarray]:
 
 
 def from_columns(columns: Mapping[str, np.ndarray], settings: Settings, truth_field: str = "") -> Cloud:
-    """The measured points of equally shaped arrays, keyed by lower-case field name."""
+    """The measured points of equally shaped arrays, keyed by lower-case field name.
+
+    Arrays of [height, width] make an organised cloud.
+    """
 
     def column(name: str) -> np.ndarray:
         if name not in columns:
@@ -97,6 +100,9 @@ def from_columns(columns: Mapping[str, np.ndarray], settings: Settings, truth_fi
             rgb = unit_colours(np.stack([column(name) for name in names], 1))
     id_field = id_field_among(list(columns), settings)
     ids, truth = (column(name) if name else None for name in (id_field, truth_field.casefold()))
+    if rgb is not None and len(grid := columns["x"].shape) == 2:  # organised: its colours are a picture
+        xyz = xyz.reshape(*grid, 3)
+        rgb = rgb.reshape(*grid, 3)
     return Cloud(xyz, rgb, ids, id_field or "", truth).measured()
 
 

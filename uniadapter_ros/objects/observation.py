@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from uniadapter_ros.geometry.boxes import Box
+from uniadapter_ros.geometry.boxes import Box, upright_box
 from uniadapter_ros.geometry.neighbours import REFERENCE
 from uniadapter_ros.geometry.pose import Pose
 
@@ -28,6 +28,16 @@ class Sample:
         """The root mean square distance from the centre, in the cloud's units. Strays hardly move it."""
         xyz = self.xyz[:REFERENCE].astype(np.float64)
         return self.radius * float(np.sqrt(np.vdot(xyz, xyz) / len(xyz)))
+
+    @cached_property
+    def box(self) -> Box:
+        """The upright box around `xyz`."""
+        return upright_box(self.xyz)
+
+    @property
+    def sides(self) -> np.ndarray:
+        """The [3] length, width and height of that box, in the cloud's units."""
+        return self.radius * self.box.size
 
     @property
     def area(self) -> float:
@@ -80,3 +90,4 @@ class Observation:
     cleaned: bool = False  # its samples leave strays out
     id: str | None = None  # upstream's
     problem: str = ""  # why it cannot be named
+    photo: np.ndarray | None = None  # [S, S, 3], where the cloud held a picture

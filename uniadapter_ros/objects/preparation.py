@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uniadapter_ros.geometry.boxes import Box, upright_box
+from uniadapter_ros.geometry.boxes import Box
 from uniadapter_ros.geometry.cloud import Cloud, unit_colours
 from uniadapter_ros.geometry.neighbours import REFERENCE, spacing, without_strays
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.geometry.sampling import random_order
 from uniadapter_ros.objects.observation import Observation, Sample
+from uniadapter_ros.objects.photo import photo_of
 from uniadapter_ros.settings import Settings
 
 MOST_POINTS = 10_000  # that any encoder takes
@@ -40,7 +41,7 @@ def prepare(
         return Observation(nothing, None, 0, pose, sample, np.zeros(3), id=id, problem="no valid points")
     cleaned = settings.remove_strays and min(len(rows), REFERENCE) >= 2 * settings.min_points
     sample, origin = _draw(cloud.xyz, cloud.rgb, rows[random_order(len(rows), REFERENCE)], pose, cleaned)
-    box = upright_box(sample.xyz)
+    box = sample.box
     kept = rows
     if len(rows) > MOST_POINTS:
         kept = rows[random_order(len(rows), MOST_POINTS)]
@@ -54,11 +55,12 @@ def prepare(
         box=Box(
             centre=(origin + sample.radius * box.centre) @ pose.rotation,
             rotation=pose.rotation.T @ box.rotation,
-            size=sample.radius * box.size,
+            size=sample.sides,
         ),
         cleaned=cleaned,
         id=id,
         problem=_problem(sample.xyz, len(rows), settings),
+        photo=photo_of(cloud, rows, pose.rotation[2]),
     )
 
 

@@ -1,7 +1,7 @@
 """A channel: one encoder, its class embeddings and its adapter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,6 +52,15 @@ def embed_samples(encoder: Encoder, samples: Sequence[Sample], parts: bool = Fal
         if not np.isfinite(embedding.views).all() or not embedding.views.any(-1).all():
             raise ModelError(f"{model.name} gave an embedding that is zero or not finite")
     return embeddings
+
+
+def with_photos(
+    encoder: Encoder, embeddings: Sequence[Embedding], photos: Sequence[np.ndarray | None]
+) -> list[Embedding]:
+    """The embeddings, each with that of its object's photograph if the encoder can read one."""
+    shown = {n: photo for n, photo in enumerate(photos) if photo is not None and encoder.reads_photos}
+    vectors = dict(zip(shown, encoder.embed_photos(list(shown.values())), strict=True)) if shown else {}
+    return [replace(each, photo=vectors[n]) if n in vectors else each for n, each in enumerate(embeddings)]
 
 
 class Channel:

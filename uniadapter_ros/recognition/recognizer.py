@@ -10,7 +10,7 @@ from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import ModelError
 from uniadapter_ros.objects.observation import Observation, Sample
 from uniadapter_ros.objects.preparation import sample_of
-from uniadapter_ros.recognition.channel import Channel, Recipe, embed_samples
+from uniadapter_ros.recognition.channel import Channel, Recipe, embed_samples, with_photos
 from uniadapter_ros.recognition.examples import TaughtExamples
 from uniadapter_ros.recognition.fusion import fuse
 from uniadapter_ros.recognition.learned import Learned
@@ -81,7 +81,8 @@ class Recognizer:
 
     def embed(self, channel: Channel, observations: Sequence[Observation]) -> list[Embedding]:
         samples = [sample_of(observation, channel.encoder.model.points) for observation in observations]
-        return embed_samples(channel.encoder, samples, channel.uses_parts)
+        embeddings = embed_samples(channel.encoder, samples, channel.uses_parts)
+        return with_photos(channel.encoder, embeddings, [observation.photo for observation in observations])
 
     def learn(self, embedding: Embedding, sample: Sample) -> Evidence:
         """Adapt the embedding's channel to it."""

@@ -16,6 +16,12 @@ _NAMES = {
     "tabletop": """
         banana book bottle bowl box can cup fork keyboard knife lamp laptop monitor mug phone
         plant plate scissors spoon tool vase""",
+    "warehouse": """
+        barrel cardboard_box cart conveyor crate fire_extinguisher forklift ladder pallet pallet_jack
+        pallet_rack person sack tote traffic_cone trash_can""",
+    "street": """
+        barrier bench bicycle bollard building bus bush car cyclist fence fire_hydrant motorcycle
+        person pole sign traffic_cone trash_can tree truck""",
     "scanobjectnn": """
         bag bin box cabinet chair desk display door shelf table bed pillow sink sofa toilet""",
     "shapenet55": """
