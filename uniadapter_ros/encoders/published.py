@@ -23,7 +23,7 @@ from uniadapter_ros.encoders.uni3d import Uni3D
 from uniadapter_ros.errors import ModelError
 from uniadapter_ros.geometry.sampling import farthest_points
 from uniadapter_ros.settings import Settings
-from uniadapter_ros.support import hub
+from uniadapter_ros.support import checkpoints, hub
 
 _FEWEST_POINTS = 1024  # the fewest that the papers evaluate on; sparser clouds repeat points
 _FAR = 1e3  # where padding points lie, out of every group
@@ -55,7 +55,7 @@ def read(model: PatchModel, checkpoint: str) -> Checkpoint:
     """From the published file, or a local one in its layout."""
     advice = "Download it on another machine and give its path as `checkpoint`."
     path = Path(checkpoint).expanduser() if checkpoint else hub.download(model.file, advice)
-    tensors = _unwrapped(hub.load_checkpoint(path))
+    tensors = _unwrapped(checkpoints.load_checkpoint(path, model.file.sha256))
     try:
         return Checkpoint(str(path), used_tensors(model, lookup_in(tensors)))
     except ModelError as error:

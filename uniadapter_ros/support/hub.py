@@ -1,15 +1,11 @@
-"""Model files from the Hugging Face hub, and their restricted loading."""
+"""Model files from the Hugging Face hub."""
 
-import argparse
 import hashlib
-import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from uniadapter_ros.errors import ModelError
 
@@ -90,44 +86,3 @@ def pretrained(loader: Any, source: str, advice: str, **options: Any) -> Any:
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(f"cannot load {source}: {cause} {advice}") from error
-
-
-def load_checkpoint(path: Path) -> Any:
-    """Read a safetensors or PyTorch file without running code from it."""
-    import torch
-
-    if not path.is_file():
-        raise ModelError(f"there is no checkpoint file at {path}")
-    if path.suffix != ".safetensors" and torch.__version__ < "2.6.0a0":
-        # Before 2.6, weights_only=True could be made to run code (CVE-2025-32434).
-        raise ModelError(
-            f"torch {torch.__version__} cannot read {path.name} safely: use torch 2.6 or later, "
-            "or make a bundle on a workstation with `uniadapter prepare`"
-        )
-    try:
-        if path.suffix == ".safetensors":
-            from safetensors.torch import load_file
-
-            return load_file(path)
-        with torch.serialization.safe_globals(_plain_data_types()):
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise ModelError(
-            f"{path} is not a checkpoint, or holds objects other than tensors and plain data, "
-            "which are not loaded because they could run code"
-        ) from error
-    except Exception as error:  # each layer of either format fails with its own type
-        cause = type(error).__name__
-        raise ModelError(f"{path} is damaged or cut short ({cause}): download it again") from error
-
-
-def _plain_data_types() -> list[Any]:
-    """What ULIP's training script stores beside the weights."""
-    scalar = np.float64(0).__reduce__()[0]
-    return [
-        argparse.Namespace,
-        (scalar, "numpy.core.multiarray.scalar"),
-        (scalar, "numpy._core.multiarray.scalar"),
-        np.dtype,
-        *(type(np.dtype(name)) for name in ("float64", "float32", "int64")),
-    ]

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from uniadapter_ros.errors import UniAdapterError
-from uniadapter_ros.support import hub, storage
+from uniadapter_ros.support import checkpoints, storage
 
 
 class Progress:
@@ -20,7 +20,7 @@ class Progress:
         """Restore the parts, and return how far the run had come."""
         if not self._path.exists():
             return 0
-        recipe, done, states = hub.load_checkpoint(self._path)
+        recipe, done, states = checkpoints.load_checkpoint(self._path)
         if recipe != self._recipe:
             raise UniAdapterError(
                 f"{self._path} is from a run with other data or options: delete it to start again"

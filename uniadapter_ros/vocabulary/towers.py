@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from uniadapter_ros.errors import ModelError
-from uniadapter_ros.support import hub
+from uniadapter_ros.support import checkpoints, hub
 
 _ADVICE = (
     "New class names need the text model: connect to the network once, or make a bundle on a "
@@ -79,7 +79,7 @@ class OpenClipText:
         path = self.weights
         if isinstance(path, hub.HubFile):
             path = hub.download(path, f"{_ADVICE} Or give the file as `text_checkpoint`.")
-        model = clip_text_model(hub.load_checkpoint(path), self.quick_gelu, path)
+        model = clip_text_model(checkpoints.load_checkpoint(path), self.quick_gelu, path)
         tokenizer = hub.pretrained(transformers.PreTrainedTokenizerFast, self.tokenizer, _ADVICE)
         tokens = _tokenize(tokenizer, prompts, model.config.max_position_embeddings)
         # Attention is causal, so nothing after the longest prompt's end token matters.
