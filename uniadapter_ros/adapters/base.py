@@ -47,6 +47,16 @@ class Adapter:
         vector = self._checked(embedding, parts)
         return self._score(vector, self.cosines(vector), parts)
 
+    def teach(self, embedding: np.ndarray, probabilities: np.ndarray) -> None:
+        """Learn from a better opinion on a [d] embedding: [K] probabilities. Only `robust` does."""
+        vector = self._checked(embedding, None)
+        opinion = np.asarray(probabilities, np.float64)
+        if opinion.shape != (self.classes,):
+            raise UniAdapterError(f"expected {self.classes} probabilities, not {opinion.shape}")
+        if not (opinion >= 0).all() or not 0 < opinion.sum() < np.inf:
+            raise UniAdapterError("the probabilities are negative, all zero or not finite")
+        self._teach(vector, opinion / opinion.sum())
+
     def _checked(self, embedding: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         vector = np.asarray(embedding, np.float32)
         if vector.shape != (self.dimension,):
@@ -92,6 +102,9 @@ class Adapter:
 
     def _learn(self, vector: np.ndarray, cosines: np.ndarray) -> None:
         """Take a unit sample in."""
+
+    def _teach(self, vector: np.ndarray, probabilities: np.ndarray) -> None:
+        """Take in a better opinion on a unit sample."""
 
     def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         return cosines
