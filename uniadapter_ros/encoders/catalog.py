@@ -1,6 +1,6 @@
 """Every encoder, as data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ class Model:
     templates: tuple[str, ...] = prompts.POINT_CLOUD
     up: str = "z"
     grey: float = 0.4
+    guesses_names: bool = False  # it makes do without its text model, for names that it does not know
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,7 @@ class PatchModel(Model):
 
 BUILTIN_WEIGHTS = Path(__file__).with_name("builtin.safetensors")
 SIGLIP = "google/siglip-base-patch16-224"
-CLIP = "openai/clip-vit-base-patch16"
+CLIP = "timm/vit_base_patch16_clip_224.openai"
 BUILTIN = Model("builtin", "builtin", TransformersText(SIGLIP, SIGLIP), 1024)
 
 
@@ -117,6 +118,10 @@ VIEWS = (
     Model("siglip-views", "views", TransformersText(SIGLIP, SIGLIP), 8192, prompts.PICTURE),
     Model("clip-views", "views", TransformersText(CLIP, CLIP), 8192, prompts.PICTURE),
 )
+# What `auto` stands for: a lead that needs no download, and the image model that joins it.
+AUTO = "auto"
+AUTO_LEAD = replace(BUILTIN, guesses_names=True)
+AUTO_IMAGE = VIEWS[0]
 # Made by `uniadapter finetune`, and loaded only from its bundle.
 FINETUNED = Model("clipoint3d", "clipoint", TransformersText(SIGLIP, SIGLIP), 1024, ("a depth map of a {}.",))
 MODELS: dict[str, Model] = {model.name: model for model in (BUILTIN, *VIEWS, *PUBLISHED)}

@@ -21,9 +21,10 @@ from uniadapter_ros.errors import ModelError
 from uniadapter_ros.geometry.cloud import unit_colours
 from uniadapter_ros.geometry.visibility import direction, one_sided
 from uniadapter_ros.settings import Settings
-from uniadapter_ros.support import hub
+from uniadapter_ros.support import hub, open_clip
 from uniadapter_ros.vocabulary.towers import TransformersText
 
+_ADVICE = "Connect to the network once, or give `checkpoint` a folder with a CLIP or SigLIP model."
 _PICTURES_A_PASS = {"cpu": 4, "cuda": 64}
 _CLIP_PIXELS = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 
@@ -32,15 +33,11 @@ _log = logging.getLogger(__name__)
 
 def read(model: Model, checkpoint: str) -> Checkpoint:
     """The image half of a model on the hub or in a folder."""
-    transformers = hub.quiet_transformers()
     assert isinstance(model.text, TransformersText)
     folder = Path(checkpoint).expanduser()
     source = str(folder.resolve()) if checkpoint and folder.is_dir() else checkpoint or model.text.source
-    advice = "`checkpoint` takes a hub name, or a folder with a CLIP or SigLIP model."
-    config = hub.pretrained(transformers.AutoConfig, source, advice)
-    if config.model_type not in ("clip", "siglip"):
-        raise ModelError(f"{source} is a {config.model_type} model. {advice}")
-    whole = hub.pretrained(transformers.AutoModel, source, advice)
+    whole = _whole_model(source)
+    config = whole.config
     tensors = {
         k: t for k, t in whole.state_dict().items() if k.startswith(("vision_model.", "visual_projection."))
     }
@@ -52,6 +49,17 @@ def read(model: Model, checkpoint: str) -> Checkpoint:
         "text_model": [source, f"{source} {marks:.6f}" if checkpoint else source],
     }
     return Checkpoint(source, tensors, facts)
+
+
+def _whole_model(source: str) -> Any:
+    folder = hub.model_folder(source, _ADVICE)
+    transformers = hub.quiet_transformers()
+    if hub.is_open_clip(folder):
+        return open_clip.whole_model(folder)
+    config = hub.pretrained(transformers.AutoConfig, folder, _ADVICE)
+    if config.model_type not in ("clip", "siglip"):
+        raise ModelError(f"{source} is a {config.model_type} model. {_ADVICE}")
+    return hub.pretrained(transformers.AutoModel, folder, _ADVICE)
 
 
 class ImageTower(torch.nn.Module):
