@@ -19,7 +19,7 @@ from uniadapter_ros.geometry.sampling import to_unit_sphere
 from uniadapter_ros.inputs.bags import CLOUD, Bag, Record, typestore
 from uniadapter_ros.inputs.recording import cloud_message, serialized, truth_message, write_bag
 from uniadapter_ros.prediction import Prediction
-from uniadapter_ros.recognition.recognizer import Belief
+from uniadapter_ros.recognition.evidence import Belief
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.numerics import softmax
 from uniadapter_ros.vocabulary.presets import PRESETS

@@ -25,9 +25,11 @@ from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.scene import Scene, find_objects, lone_object
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.recognition.building import Plan, new_recognizer, next_recognizer, quickest_first
+from uniadapter_ros.recognition.evidence import Sighting
 from uniadapter_ros.recognition.examples import Example, Specimen, TaughtExamples
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.recognizer import Recognizer
+from uniadapter_ros.recognition.units import UnitWatch
 from uniadapter_ros.settings import RULES, Settings
 from uniadapter_ros.support.counters import Counters
 from uniadapter_ros.tracking import schedule
@@ -64,13 +66,13 @@ class Classifier:
         else:
             encoders = [encoder] if isinstance(encoder, Encoder) else list(encoder)
             settings = (settings or Settings()).updated(given)
-        self.encoders = quickest_first(encoders)
         self.fault = ""  # the last error of a slow encoder
-        plan = Plan(self.encoders, settings, parse_classes(settings.classes), TaughtExamples())
+        plan = Plan(quickest_first(encoders), settings, parse_classes(settings.classes), TaughtExamples())
         self._state = _State(settings, new_recognizer(plan))
         self._step = threading.RLock()  # held briefly, while adapters or tracks are touched
         self._writer = threading.RLock()  # held throughout every change of the state
         self._tracker = Tracker()
+        self._units = UnitWatch()
         self._backlog = Backlog()
         self._files: dict[Path, cache_file.CacheFile] = {}
 
@@ -119,8 +121,10 @@ class Classifier:
             due = schedule.for_the_lead(tracks, settings)
         embeddings = self._embed_with_lead([track.latest for track in due], recognizer)
         with self._step, self.counters.timing("adapt"):
-            for track, embedding in zip(due, embeddings, strict=True):
-                track.add_look(self.recognizer.learn(embedding, track.latest.sample), self.recognizer)
+            metric = self._in_metres([track.latest for track in due])
+            for track, embedding, in_metres in zip(due, embeddings, metric, strict=True):
+                sighting = Sighting(embedding, track.latest.sample, in_metres)
+                track.add_look(track.spell.take_lead(sighting, self.recognizer), self.recognizer)
             self._backlog.withdraw()
             self._join_slow_evidence(tolerant=hurry is not None)
             self._backlog.add(schedule.for_the_slow(tracks, self.recognizer), self.recognizer)
@@ -143,11 +147,16 @@ class Classifier:
         self, observations: Sequence[Observation], embeddings: Sequence[Sequence[Embedding]], first: int = 0
     ) -> list[Prediction]:
         """Name what `embed` has embedded, with no tracks. Objects with no id are numbered from `first`."""
+        with self._step:
+            metric = iter(self._in_metres([each for each in observations if not each.problem]))
         predictions = []
         for number, (observation, own) in enumerate(zip(observations, embeddings, strict=True), first):
+            sightings = [Sighting(embedding, observation.sample) for embedding in own]
+            if sightings:
+                sightings[0] = sightings[0]._replace(in_metres=next(metric))
             with self._step:
                 settings, recognizer = self._state
-                views = [(recognizer.learn(embedding, observation.sample), 1.0) for embedding in own]
+                views = [(evidence, 1.0) for evidence in recognizer.take(sightings)] if sightings else []
             belief = recognizer.conclude(views) if views else None
             predictions.append(Prediction.of(observation, observation.id or str(number), belief, settings))
         return predictions
@@ -156,6 +165,7 @@ class Classifier:
         """Start again as if no frame had been seen. What was learned stays."""
         with self._step:
             self._tracker = Tracker()
+            self._units = UnitWatch()
             self._backlog.close(patience=0)
 
     def close(self, patience: float | None = None) -> bool:
@@ -169,7 +179,8 @@ class Classifier:
         scratch = copy.copy(self)
         scratch._state = _State(Settings(), new_recognizer(plan, like=self.recognizer))
         scratch._tracker = Tracker()
-        solids = probe_clouds(2)[:, :, :3]
+        scratch._units = UnitWatch()
+        solids = probe_clouds(2)[:, :, :3] / 2  # or they would be taken for a normalised data set
         for xyz in (solids[0], solids[0], solids[1]):
             scratch.observe(Frame([Cloud(xyz, None, np.zeros(len(xyz)), "label")], pose=Pose()))
         if self.settings.segment:
@@ -254,6 +265,11 @@ class Classifier:
             listed = parse_classes(settings.classes) if "classes" in changes else self.recognizer.listed
             self._install(settings=settings, listed=listed)
 
+    def join(self, encoder: Encoder) -> None:
+        """Add a slow encoder. It goes on from what the cache holds of it, and tracks get its evidence."""
+        with self._writer:
+            self._install(encoders=quickest_first([*self.encoders, encoder]))
+
     # What it holds
 
     @property
@@ -268,6 +284,10 @@ class Classifier:
     @property
     def counters(self) -> Counters:
         return self.recognizer.counters
+
+    @property
+    def encoders(self) -> list[Encoder]:
+        return [channel.encoder for channel in self.recognizer.channels.values()]
 
     @property
     def encoder(self) -> Encoder:
@@ -299,6 +319,11 @@ class Classifier:
         return len(self._backlog)
 
     @property
+    def warning(self) -> str:
+        """Why size is not being used, if the input is plainly not in metres."""
+        return self._units.warning if self.settings.use_size else ""
+
+    @property
     def progress(self) -> tuple[int, int]:
         """A value that changes whenever what has been learned does."""
         return self.counters.counts["restored"], self.counters.counts["learned"]
@@ -309,6 +334,11 @@ class Classifier:
         plan = replace(Plan(self.encoders, settings, running.listed, running.examples), **changes)
         with next_recognizer(plan, running, self._step) as recognizer:
             self._state = _State(plan.settings, recognizer)
+
+    def _in_metres(self, observations: Sequence[Observation]) -> list[bool]:
+        """Whether the size of each new object is evidence. The caller holds the step lock."""
+        sizes = self.recognizer.sizes
+        return self._units.in_metres(observations, sizes.longest if sizes else 0, quiet=sizes is None)
 
     def _embed_with_lead(
         self, observations: Sequence[Observation], recognizer: Recognizer
@@ -324,7 +354,8 @@ class Classifier:
         """A stream goes on without the evidence of an encoder that fails. A full answer cannot."""
         for job, outcome in self._backlog.collect():
             if isinstance(outcome, Embedding):
-                job.track.add_slow(job.spell, self.recognizer.learn(outcome, job.observation.sample))
+                sighting = Sighting(outcome, job.observation.sample)
+                job.track.add_slow(job.spell, job.spell.take_slow(sighting, self.recognizer))
                 continue
             self.fault = f"{job.channel.encoder.model.name} failed on an object: {outcome}"
             self.counters.counts["slow failures"] += 1

@@ -7,8 +7,8 @@ import numpy as np
 
 from uniadapter_ros.geometry.boxes import Box
 from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.recognition.evidence import Belief
 from uniadapter_ros.recognition.examples import Specimen
-from uniadapter_ros.recognition.recognizer import Belief
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.vocabulary.classes import UNKNOWN
 

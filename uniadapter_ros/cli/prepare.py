@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from uniadapter_ros.encoders import bundle
-from uniadapter_ros.encoders.sources import resolve
+from uniadapter_ros.encoders.sources import image_source, is_auto, resolve
 from uniadapter_ros.recognition.building import quickest_first
-from uniadapter_ros.recognition.channel import embed_vocabulary
+from uniadapter_ros.recognition.known import embed_vocabulary
 from uniadapter_ros.settings import RULES
 from uniadapter_ros.vocabulary.class_lists import parse_classes
 
@@ -20,6 +20,8 @@ def prepare(given: Mapping[str, Any], output: Path) -> list[str]:
     bundle.check_target(output)
     sources, settings = resolve(given)
     classes = parse_classes(settings.classes)
+    if is_auto(settings.encoder):
+        sources.append(image_source())
     encoders = [source.build(settings) for source in sources]
     quickest_first(encoders)  # refuses what the robot would
     members = []

@@ -10,6 +10,7 @@ from uniadapter_ros.cache import file as cache_file
 from uniadapter_ros.cache import home
 from uniadapter_ros.cache.store import CacheStore
 from uniadapter_ros.classifier import Classifier
+from uniadapter_ros.encoders import load_at_once
 from uniadapter_ros.errors import StorageError, UniAdapterError
 from uniadapter_ros.inputs.files import cloud_files, read_cloud
 from uniadapter_ros.objects.scene import lone_object
@@ -27,7 +28,10 @@ def teach(
     forget: str | None = None,
 ) -> tuple[Path, list[dict[str, Any]]]:
     """Change the examples in a cache file, all or nothing. Returns its path and its examples."""
-    classifier = Classifier(**{**given, "classes": (), "cache_path": path or given.get("cache_path")})
+    # Examples rest on the lead alone, so `auto` needs no image model here.
+    classifier = Classifier(
+        *load_at_once({**given, "classes": (), "cache_path": path or given.get("cache_path")})
+    )
     if not (folder or from_cache or forget):
         lead = classifier.encoder
         path = home.path_for(node, classifier.settings.cache_path, lead.model.name, lead.fingerprint)

@@ -9,7 +9,16 @@ from typing import Any
 
 from uniadapter_ros.encoders import bundle
 from uniadapter_ros.encoders.base import Checkpoint, Encoder
-from uniadapter_ros.encoders.catalog import BUILTIN, FINETUNED, MODELS, Model, PatchModel
+from uniadapter_ros.encoders.catalog import (
+    AUTO,
+    AUTO_IMAGE,
+    AUTO_LEAD,
+    BUILTIN,
+    FINETUNED,
+    MODELS,
+    Model,
+    PatchModel,
+)
 from uniadapter_ros.errors import SettingError, StorageError
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.vocabulary.towers import OpenClipText, TransformersText
@@ -48,8 +57,22 @@ def resolve(given: Mapping[str, Any]) -> tuple[list[Source], Settings]:
     return sources, Settings().updated(bundled).updated(given)
 
 
+def is_auto(text: str) -> bool:
+    return text.strip().casefold() == AUTO
+
+
+def image_source() -> Source:
+    """The image model that `auto` adds to its lead. It is downloaded if need be."""
+    return _source(AUTO_IMAGE, _family(AUTO_IMAGE).read(AUTO_IMAGE, ""))
+
+
 def split_encoders(text: str) -> list[Model | Path]:
-    """The models and bundles that `text` joins. A + inside the path of a bundle joins nothing."""
+    """The models and bundles that `text` joins. A + inside the path of a bundle joins nothing.
+
+    Of `auto` it gives the lead alone, since the image model may come late or never.
+    """
+    if is_auto(text):
+        return [AUTO_LEAD]
     pieces = text.split("+")
     entries = []
     while pieces:
@@ -64,11 +87,17 @@ def _path(text: str) -> Path:
 
 
 def _entry(text: str) -> Model | Path:
+    if is_auto(text):
+        raise SettingError(
+            f"{AUTO} cannot be joined to another encoder: write builtin+siglip-views in its place"
+        )
     if model := MODELS.get(text.casefold().replace("_", "-")):
         return model
     if _path(text).is_file() or _path(text).suffix == ".bundle":
         return _path(text)
-    raise SettingError(f"there is no encoder '{text}': give a bundle's path or one of {', '.join(MODELS)}")
+    raise SettingError(
+        f"there is no encoder '{text}': give {AUTO}, a bundle's path or one of {', '.join(MODELS)}"
+    )
 
 
 def _checkpoints(entries: Sequence[Model | Path], text: str) -> list[str]:

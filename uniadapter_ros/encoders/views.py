@@ -24,7 +24,8 @@ from uniadapter_ros.settings import Settings
 from uniadapter_ros.support import hub, open_clip
 from uniadapter_ros.vocabulary.towers import TransformersText
 
-_ADVICE = "Connect to the network once, or give `checkpoint` a folder with a CLIP or SigLIP model."
+_ADVICE = "Connect to the network once, or make a bundle on a workstation with `uniadapter prepare`."
+_WRONG_MODEL = "`checkpoint` takes a hub name, or a folder with a CLIP or SigLIP model."
 _PICTURES_A_PASS = {"cpu": 4, "cuda": 64}
 _CLIP_PIXELS = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 
@@ -36,7 +37,7 @@ def read(model: Model, checkpoint: str) -> Checkpoint:
     assert isinstance(model.text, TransformersText)
     folder = Path(checkpoint).expanduser()
     source = str(folder.resolve()) if checkpoint and folder.is_dir() else checkpoint or model.text.source
-    whole = _whole_model(source)
+    whole = _whole_model(hub.model_folder(source, _WRONG_MODEL if checkpoint else _ADVICE))
     config = whole.config
     tensors = {
         k: t for k, t in whole.state_dict().items() if k.startswith(("vision_model.", "visual_projection."))
@@ -51,15 +52,14 @@ def read(model: Model, checkpoint: str) -> Checkpoint:
     return Checkpoint(source, tensors, facts)
 
 
-def _whole_model(source: str) -> Any:
-    folder = hub.model_folder(source, _ADVICE)
+def _whole_model(folder: Path) -> Any:
     transformers = hub.quiet_transformers()
     if hub.is_open_clip(folder):
         return open_clip.whole_model(folder)
-    config = hub.pretrained(transformers.AutoConfig, folder, _ADVICE)
+    config = hub.pretrained(transformers.AutoConfig, folder, _WRONG_MODEL)
     if config.model_type not in ("clip", "siglip"):
-        raise ModelError(f"{source} is a {config.model_type} model. {_ADVICE}")
-    return hub.pretrained(transformers.AutoModel, folder, _ADVICE)
+        raise ModelError(f"{folder} is a {config.model_type} model. {_WRONG_MODEL}")
+    return hub.pretrained(transformers.AutoModel, folder, _WRONG_MODEL)
 
 
 class ImageTower(torch.nn.Module):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,23 +14,21 @@ from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.encoders.catalog import BUILTIN
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import SettingError
-from uniadapter_ros.recognition.channel import (
-    Channel,
-    Recipe,
-    embed_samples,
-    embed_vocabulary,
-    is_trained,
-    knows,
-)
+from uniadapter_ros.recognition.channel import Channel, Recipe, embed_samples
 from uniadapter_ros.recognition.examples import TaughtExamples
+from uniadapter_ros.recognition.known import embed_vocabulary, is_trained, knows, shares_the_table
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.matching import Matcher
 from uniadapter_ros.recognition.recognizer import Recognizer
+from uniadapter_ros.recognition.size import Sizes
+from uniadapter_ros.recognition.unknown import Judge
+from uniadapter_ros.recognition.witness import witness_of
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.counters import Counters
 from uniadapter_ros.vocabulary.classes import ClassSpec
+from uniadapter_ros.vocabulary.everyday import everyday
+from uniadapter_ros.vocabulary.kin import kin_of
 from uniadapter_ros.vocabulary.lookup import untrained_advice
-from uniadapter_ros.vocabulary.presets import is_everyday
 
 _LAST_MISSED = 16  # embeddings that may be left to catch up on while frames wait
 
@@ -51,7 +50,13 @@ class Plan:
         settings = self.settings
         worded = tuple(spec for spec in self.listed if not self._rests_on_examples(spec))
         return Recipe(
-            worded, settings.templates, settings.adapter, settings.prototypes_per_class, settings.smoothing
+            worded,
+            settings.templates,
+            settings.adapter,
+            settings.prototypes_per_class,
+            settings.smoothing,
+            settings.use_size,
+            settings.reject_unknown,
         )
 
     def _rests_on_examples(self, spec: ClassSpec) -> bool:
@@ -62,7 +67,15 @@ class Plan:
             return False
         reads_words = any(not encoder.trained_on for encoder in self.encoders)
         described = bool(spec.synonyms or spec.description)
-        return not (reads_words and (described or is_everyday(spec.key)))
+        return not (reads_words and (described or everyday().rows_of(spec)))
+
+
+class _Panel(NamedTuple):
+    """The parts of a recognizer that follow from its recipe."""
+
+    channels: Mapping[str, Channel]
+    sizes: Sizes | None
+    judge: Judge | None
 
 
 def quickest_first(encoders: Sequence[Encoder]) -> list[Encoder]:
@@ -74,7 +87,7 @@ def quickest_first(encoders: Sequence[Encoder]) -> list[Encoder]:
 
 def new_recognizer(plan: Plan, like: Recognizer | None = None) -> Recognizer:
     """One with counters of its own. It takes its class embeddings from `like` if they fit."""
-    return _assemble(plan, _channels(plan, _vocabularies(plan, like), plan.learned or {}), Counters(), None)
+    return _assemble(plan, _panel(plan, _vocabularies(plan, like), plan.learned or {}), Counters(), None)
 
 
 @contextmanager
@@ -83,10 +96,12 @@ def next_recognizer(plan: Plan, running: Recognizer, step: threading.RLock) -> I
 
     New channels that go on from the running ones first catch up on what those learned meanwhile.
     """
-    if plan.learned is None and plan.recipe == running.recipe:
+    same_encoders = [encoder.fingerprint for encoder in plan.encoders] == list(running.channels)
+    if plan.learned is None and plan.recipe == running.recipe and same_encoders:
         recognizer = running
         if plan.examples is not running.examples or plan.listed != running.listed:
-            recognizer = _assemble(plan, running.channels, running.counters, running)
+            panel = _Panel(running.channels, running.sizes, running.judge)
+            recognizer = _assemble(plan, panel, running.counters, running)
         with step:
             yield recognizer
         return
@@ -97,11 +112,11 @@ def next_recognizer(plan: Plan, running: Recognizer, step: threading.RLock) -> I
             plan = replace(plan, learned=running.learned())
             running.journals.append(missed)
     try:
-        channels = _channels(plan, vocabularies, plan.learned or {})
-        recognizer = _assemble(plan, channels, running.counters, running)
-        _catch_up(channels, missed, leave=_LAST_MISSED)
+        panel = _panel(plan, vocabularies, plan.learned or {})
+        recognizer = _assemble(plan, panel, running.counters, running)
+        _catch_up(panel.channels, missed, leave=_LAST_MISSED)
         with step:
-            _catch_up(channels, missed, leave=0)
+            _catch_up(panel.channels, missed, leave=0)
             yield recognizer
     finally:
         running.journals.clear()
@@ -115,28 +130,38 @@ def _catch_up(channels: Mapping[str, Channel], missed: list[Embedding], leave: i
 
 def _vocabularies(plan: Plan, like: Recognizer | None) -> list[np.ndarray]:
     recipe = plan.recipe
+    ready = {}
     if like and (like.recipe.classes, like.recipe.templates) == (recipe.classes, recipe.templates):
-        return [like.channels[encoder.fingerprint].vocabulary for encoder in plan.encoders]
-    vocabularies = [embed_vocabulary(encoder, recipe.classes, recipe.templates) for encoder in plan.encoders]
-    if strange := [spec for spec in recipe.classes if not any(knows(e, spec) for e in plan.encoders)]:
+        ready = {key: channel.vocabulary for key, channel in like.channels.items()}
+    new = [encoder for encoder in plan.encoders if encoder.fingerprint not in ready]
+    for encoder in new:
+        ready[encoder.fingerprint] = embed_vocabulary(encoder, recipe.classes, recipe.templates)
+    strange = [spec for spec in recipe.classes if not any(knows(e, spec) for e in plan.encoders)]
+    if new and strange and not plan.encoders[0].model.guesses_names:  # or else it is told why it is alone
         _log.warning("%s", untrained_advice(strange))
-    return vocabularies
+    return [ready[encoder.fingerprint] for encoder in plan.encoders]
 
 
-def _channels(
-    plan: Plan, vocabularies: Sequence[np.ndarray], learned: Mapping[str, Learned]
-) -> dict[str, Channel]:
+def _panel(plan: Plan, vocabularies: Sequence[np.ndarray], learned: Mapping[str, Learned]) -> _Panel:
+    recipe = plan.recipe
+    members = list(zip(plan.encoders, vocabularies, strict=True))
+    kin = None
+    if recipe.classes and (recipe.use_size or recipe.reject_unknown):
+        in_words = (own for encoder, own in members if encoder.reads_photos and shares_the_table(encoder))
+        kin = kin_of(recipe.classes, next(in_words, None))
     channels = {}
-    for encoder, vocabulary in zip(plan.encoders, vocabularies, strict=True):
+    for encoder, vocabulary in members:
         own = learned.get(encoder.fingerprint) or Learned(encoder.model.name, encoder.fingerprint)
-        channels[encoder.fingerprint] = Channel(encoder, plan.recipe, vocabulary, own)
-    return channels
+        witness = witness_of(encoder, kin) if kin and recipe.reject_unknown else None
+        channels[encoder.fingerprint] = Channel(encoder, recipe, vocabulary, own, witness)
+    sizes = Sizes(recipe.classes, kin) if kin and recipe.use_size else None
+    judge = Judge(recipe.classes, kin) if kin and recipe.reject_unknown else None
+    return _Panel(channels, sizes, judge)
 
 
-def _assemble(
-    plan: Plan, channels: Mapping[str, Channel], counters: Counters, before: Recognizer | None
-) -> Recognizer:
+def _assemble(plan: Plan, panel: _Panel, counters: Counters, before: Recognizer | None) -> Recognizer:
     lead = plan.encoders[0]
+    channels = panel.channels
     recipe = plan.recipe
     examples = _embedded(plan.examples, lead)
     generation = 0
@@ -151,6 +176,8 @@ def _assemble(
         listed=plan.listed,
         recipe=recipe,
         channels=channels,
+        sizes=panel.sizes,
+        judge=panel.judge,
         generation=generation,
         idle=idle,
         examples=examples,

@@ -11,10 +11,13 @@ from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import ModelError, StorageError
 from uniadapter_ros.objects.observation import Sample
+from uniadapter_ros.recognition.known import knows
 from uniadapter_ros.recognition.learned import Learned
+from uniadapter_ros.recognition.witness import Witness
 from uniadapter_ros.support.numerics import softmax, unit
 from uniadapter_ros.vocabulary.classes import ClassSpec
-from uniadapter_ros.vocabulary.lookup import class_embeddings
+
+_PHOTO = 2  # the weight of a photograph, which may also show a neighbour, beside all renderings
 
 
 @dataclass(frozen=True)
@@ -26,21 +29,8 @@ class Recipe:
     adapter: str
     prototypes_per_class: int
     smoothing: bool
-
-
-def embed_vocabulary(encoder: Encoder, classes: Sequence[ClassSpec], templates: Sequence[str]) -> np.ndarray:
-    """[K, d] class embeddings. Slow when a name is new to the text store."""
-    if not classes:
-        return np.zeros((0, encoder.dimension), np.float32)
-    usable = encoder.trained_on or tuple(templates) == encoder.known_templates
-    known = encoder.known_classes if usable else {}
-    model = encoder.model
-    vectors = class_embeddings(classes, known, encoder.trained_on, model.text, templates or model.templates)
-    if vectors.shape[1] != encoder.dimension:
-        raise ModelError(
-            f"the text model gives {vectors.shape[1]} dimensions, but the encoder has {encoder.dimension}"
-        )
-    return vectors
+    use_size: bool
+    reject_unknown: bool
 
 
 def embed_samples(encoder: Encoder, samples: Sequence[Sample], parts: bool = False) -> list[Embedding]:
@@ -66,10 +56,18 @@ def with_photos(
 class Channel:
     """Turns one encoder's embeddings into probabilities over the K classes of a recipe."""
 
-    def __init__(self, encoder: Encoder, recipe: Recipe, vocabulary: np.ndarray, learned: Learned) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        recipe: Recipe,
+        vocabulary: np.ndarray,
+        learned: Learned,
+        witness: Witness | None,
+    ) -> None:
         """`vocabulary` is what `embed_vocabulary` gives for the recipe."""
         self.encoder = encoder
         self.vocabulary = vocabulary
+        self.witness = witness  # None if strangers are not rejected, or this encoder cannot tell them
         self.adapter: Adapter | None = None  # with no classes there is nothing to adapt
         self.familiar = np.array([knows(encoder, spec) for spec in recipe.classes], bool)
         self._method = recipe.adapter
@@ -111,6 +109,17 @@ class Channel:
         relabelled = bool(scores.argmax() != cosines.argmax())
         return self.adapter.probabilities(scores, cosines, self.encoder.temperature), relabelled
 
+    def teach(self, embedding: Embedding, probabilities: np.ndarray) -> None:
+        """Learn from better [K] probabilities for an embedding than this channel's own."""
+        if self.adapter is not None:
+            self.adapter.teach(self._pooled(embedding, self.adapter), probabilities)
+
+    def support(self, embedding: Embedding) -> np.ndarray | None:
+        """What the witness says, if there is one. No adapter has a part in it."""
+        if self.witness is None:
+            return None
+        return self.witness.support(_with_photo(embedding.vector, embedding))
+
     def learned(self) -> Learned:
         """A copy that later learning does not touch."""
         if self.adapter is None:
@@ -118,23 +127,17 @@ class Channel:
         return self._inherited.with_state(self._method, self._names, self.adapter.state())
 
     def _pooled(self, embedding: Embedding, adapter: Adapter) -> np.ndarray:
-        """The [d] mean of the views, weighted by how sure each is of its class."""
+        """The [d] mean of the views, weighted by how sure each is of its class, and of the photograph."""
         if embedding.fingerprint != self.encoder.fingerprint:
             raise ModelError(
                 f"an embedding of the encoder {embedding.fingerprint} was given to {self._inherited}"
             )
         views = embedding.views
         if len(views) == 1:
-            return views[0]
+            return _with_photo(views[0], embedding)
         sureness = softmax(views @ adapter.class_embeddings.T / self.encoder.temperature).max(1)
-        return unit(sureness @ views).astype(np.float32)
+        return _with_photo(unit(sureness @ views).astype(np.float32), embedding)
 
 
-def is_trained(encoder: Encoder, spec: ClassSpec) -> bool:
-    """Whether a supervised encoder was trained on the class, under its name or a synonym."""
-    return not encoder.trained_on.isdisjoint(spec.words)
-
-
-def knows(encoder: Encoder, spec: ClassSpec) -> bool:
-    """An open vocabulary holds every name, and a supervised encoder only those that it was trained on."""
-    return not encoder.trained_on or is_trained(encoder, spec)
+def _with_photo(rendered: np.ndarray, embedding: Embedding) -> np.ndarray:
+    return rendered if embedding.photo is None else unit(rendered + _PHOTO * embedding.photo)

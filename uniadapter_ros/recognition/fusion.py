@@ -1,28 +1,54 @@
-"""One set of probabilities from those of several channels."""
+"""One set of probabilities from those of several channels, and from size.
+
+It is their weighted product. The weights were fitted on the sets of benchmarks/real_sets.py.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from uniadapter_ros.recognition.channel import Channel
-from uniadapter_ros.support.numerics import softmax
-
-SUPERVISED_WEIGHT = 0.5  # an encoder trained on CAD is surer on real sensors than it should be
-_DOUBT = 0.01  # the chance that a channel is simply wrong, so that none can veto a name alone
+from uniadapter_ros.support.numerics import over_chance, softmax
 
 
-def fuse(opinions: Sequence[tuple[Channel, np.ndarray]]) -> np.ndarray:
-    """[K] probabilities, as the weighted product of each channel's. A lone channel's stand as they are."""
-    if len(opinions) == 1 or not len(opinions[0][1]):
+class Weights(NamedTuple):
+    open: float  # of an encoder that knows every name
+    trained: float  # of a supervised encoder, on the names that it was trained on
+    untrained: float  # and on the others
+    size: float
+
+
+# A small object, or a photograph, is clear to an image model. A rendering of a rough scan is not.
+_CLEAR = Weights(open=0.8, trained=0.7, untrained=0.28, size=0.7)
+_ROUGH = Weights(open=0.5, trained=0.58, untrained=0.33, size=0.75)
+_SMALL = 0.35  # metres, up to which an object counts as clear
+_LARGE = 0.9  # and from which as rough
+_ALONE = 1.2  # how much more a lone channel counts, with no other to repeat what it says
+_LEAST = 1e-6  # probability, so that no channel can veto a name
+
+
+def roughness(length: float | None, photographed: bool) -> float:
+    """From 0 to 1, for an object whose longest side is `length` metres, if that is known."""
+    if photographed:
+        return 0.0
+    if length is None:
+        return 1 / 2
+    return float(np.clip(np.log(length / _SMALL) / np.log(_LARGE / _SMALL), 0, 1))
+
+
+def fuse(opinions: Sequence[tuple[Channel, np.ndarray]], fits: np.ndarray | None, rough: float) -> np.ndarray:
+    """[K] probabilities, from each channel's and the [K] fits of size. A lone channel's stand unchanged."""
+    if len(opinions) == 1 and fits is None:
         return opinions[0][1]
-    return softmax(np.sum([_log_odds(channel, probabilities) for channel, probabilities in opinions], 0))
+    weights = Weights(*(clear + rough * (other - clear) for clear, other in zip(_CLEAR, _ROUGH, strict=True)))
+    logits = np.sum([_logits(channel, probabilities, weights) for channel, probabilities in opinions], 0)
+    if fits is not None:
+        logits += weights.size * fits
+    return softmax(logits * (_ALONE if len(opinions) == 1 else 1))
 
 
-def _log_odds(channel: Channel, probabilities: np.ndarray) -> np.ndarray:
-    """[K]: how far a channel puts each name above or below chance; 0 for names that it does not know."""
-    odds = np.zeros(len(probabilities))
-    familiar = probabilities[channel.familiar]
-    if familiar.sum() > 0:
-        over_chance = len(familiar) * familiar / familiar.sum()
-        odds[channel.familiar] = np.log((1 - _DOUBT) * over_chance + _DOUBT)
-    return odds * SUPERVISED_WEIGHT if channel.encoder.trained_on else odds
+def _logits(channel: Channel, probabilities: np.ndarray, weights: Weights) -> np.ndarray:
+    if not channel.encoder.trained_on:
+        return weights.open * np.log(probabilities + _LEAST)
+    return np.where(channel.familiar, weights.trained, weights.untrained) * np.log(over_chance(probabilities))

@@ -8,13 +8,16 @@ import numpy as np
 
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import ModelError
-from uniadapter_ros.objects.observation import Observation, Sample
+from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.preparation import sample_of
 from uniadapter_ros.recognition.channel import Channel, Recipe, embed_samples, with_photos
+from uniadapter_ros.recognition.evidence import Belief, Evidence, Sighting, Weighted
 from uniadapter_ros.recognition.examples import TaughtExamples
-from uniadapter_ros.recognition.fusion import fuse
+from uniadapter_ros.recognition.fusion import fuse, roughness
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.matching import Matcher, Traits
+from uniadapter_ros.recognition.size import Sizes
+from uniadapter_ros.recognition.unknown import STRANGER, Judge
 from uniadapter_ros.support.counters import Counters
 from uniadapter_ros.vocabulary.classes import ClassSpec
 
@@ -22,39 +25,14 @@ _MATCHED_VIEWS = 3  # of one object; comparing a view with thousands of examples
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    """What one channel makes of one view of an object."""
-
-    embedding: Embedding
-    sample: Sample
-    probabilities: np.ndarray  # [K], over the recipe's classes
-    generation: int  # of the channels that gave them
-
-
-@dataclass(frozen=True, eq=False)
-class Belief:
-    """What all the evidence says about an object."""
-
-    names: Sequence[str]
-    chances: np.ndarray  # of each name, and last of its having none of them
-    taught: float = 0.0  # the share of the belief that comes from examples
-
-    @property
-    def best(self) -> int:
-        return int(self.chances.argmax())
-
-    def support(self, number: int) -> float:
-        """One of the chances, over the highest."""
-        return float(self.chances[number] / self.chances.max())
-
-
-@dataclass(frozen=True, eq=False)
 class Recognizer:
-    """`embed` is slow and pure, `score` and `conclude` are pure, and `learn` is the one mutation."""
+    """`embed` is slow and pure, `score` and `conclude` are pure, and `take` and `learn` adapt."""
 
     listed: Sequence[ClassSpec]  # all of `classes`; the recipe leaves out those that rest on examples
     recipe: Recipe
     channels: Mapping[str, Channel]  # by fingerprint, the lead first
+    sizes: Sizes | None  # None without `use_size`
+    judge: Judge | None  # None without `reject_unknown`
     generation: int  # counts how often the channels were built
     idle: Mapping[str, Learned]  # what encoders that are not running had in the cache
     examples: TaughtExamples
@@ -84,30 +62,35 @@ class Recognizer:
         embeddings = embed_samples(channel.encoder, samples, channel.uses_parts)
         return with_photos(channel.encoder, embeddings, [observation.photo for observation in observations])
 
-    def learn(self, embedding: Embedding, sample: Sample) -> Evidence:
-        """Adapt the embedding's channel to it."""
-        probabilities, relabelled = self._channel(embedding).learn(embedding)
+    def take(self, sightings: Sequence[Sighting], earlier: Weighted = ()) -> list[Evidence]:
+        """Score new sightings of one object, and learn from them unless it may be a stranger.
+
+        `earlier` are its views in other channels, which have a say in that.
+        """
+        fresh = [self._examine(sighting) for sighting in sightings]
+        if self._admits([*earlier, *((evidence, 1.0) for evidence in fresh)]):
+            return [self.learn(evidence) for evidence in fresh]
+        return [self._scored(evidence) for evidence in fresh]
+
+    def learn(self, evidence: Evidence) -> Evidence:
+        """Adapt a channel to evidence that it gave."""
+        probabilities, relabelled = self._channel(evidence.embedding).learn(evidence.embedding)
         for journal in self.journals:
-            journal.append(embedding)
+            journal.append(evidence.embedding)
         self.counters.counts.update(learned=1, relabelled=int(relabelled))
-        return Evidence(embedding, sample, probabilities, self.generation)
+        return replace(evidence, probabilities=probabilities, learned=True)
 
-    def score(self, evidence: Evidence) -> Evidence:
-        """Earlier evidence, as the present channels see it."""
-        probabilities = self._channel(evidence.embedding).score(evidence.embedding)
-        return replace(evidence, probabilities=probabilities, generation=self.generation)
+    def score(self, sighting: Sighting) -> Evidence:
+        """A sighting as the channels now see it."""
+        return self._scored(self._examine(sighting))
 
-    def conclude(self, views: Sequence[tuple[Evidence, float]]) -> Belief:
-        """Pool weighted views within each channel, fuse the channels, and let examples overrule them."""
-        opinions = []
-        for fingerprint, channel in self.channels.items():
-            if own := [(e.probabilities, w) for e, w in views if e.embedding.fingerprint == fingerprint]:
-                opinions.append((channel, _mean(own)))
+    def conclude(self, views: Weighted) -> Belief:
+        """Pool views within each channel, fuse the channels and size, and let examples overrule them."""
         chances = np.zeros(len(self.names) + 1)
+        chances[-1] = 1
         if len(self.worded):
-            chances[self.worded] = fuse(opinions)
-        else:
-            chances[-1] = 1
+            chances[-1] = self._stranger_chance(views)
+            chances[self.worded] = (1 - chances[-1]) * self._fused(views)
         if not self.examples:
             return Belief(self.names, chances)
         shares = self._taught_shares(views)
@@ -125,7 +108,59 @@ class Recognizer:
         """By fingerprint, a copy of what every encoder has learned."""
         return {**{key: channel.learned() for key, channel in self.channels.items()}, **self.idle}
 
-    def _taught_shares(self, views: Sequence[tuple[Evidence, float]]) -> np.ndarray:
+    def _examine(self, sighting: Sighting) -> Evidence:
+        """All of the evidence that no adapter has a part in."""
+        support = self._channel(sighting.embedding).support(sighting.embedding)
+        fits = self.sizes.fits(sighting.sample.sides) if self.sizes and sighting.in_metres else None
+        return Evidence(sighting, self.generation, support, fits, np.zeros(0))
+
+    def _scored(self, evidence: Evidence) -> Evidence:
+        return replace(evidence, probabilities=self._channel(evidence.embedding).score(evidence.embedding))
+
+    def _admits(self, views: Weighted) -> bool:
+        """Whether the adapters may learn an object. A slow channel that can tell strangers has its say first."""
+        heard = self._by_channel(views)
+        witnesses = [channel for channel in self.slow if channel.witness]
+        if witnesses and (self.lead not in heard or heard.keys().isdisjoint(witnesses)):
+            return False
+        return self._stranger_chance(views) <= STRANGER
+
+    def _by_channel(self, views: Weighted) -> dict[Channel, Weighted]:
+        grouped: dict[Channel, list[tuple[Evidence, float]]] = {}
+        for evidence, weight in views:
+            grouped.setdefault(self._channel(evidence.embedding), []).append((evidence, weight))
+        return dict(grouped)
+
+    def _fused(self, views: Weighted) -> np.ndarray:
+        """[K] probabilities, given that the object has one of the names."""
+        opinions = [
+            (channel, _mean([(evidence.probabilities, weight) for evidence, weight in own]))
+            for channel, own in self._by_channel(views).items()
+        ]
+        photographed = any(evidence.embedding.photo is not None for evidence, _ in views)
+        fits = _pooled_fits(views)
+        if fits is None:
+            return fuse(opinions, None, roughness(None, photographed))
+        weightiest = max(views, key=lambda view: view[1])[0]
+        return fuse(
+            opinions, fits[-len(self.worded) :], roughness(weightiest.sample.sides.max(), photographed)
+        )
+
+    def _stranger_chance(self, views: Weighted) -> float:
+        if self.judge is None:
+            return 0.0
+        support = {}
+        for channel, own in self._by_channel(views).items():
+            if channel.witness:
+                said = [
+                    (evidence.support, weight) for evidence, weight in own if evidence.support is not None
+                ]
+                support[channel.witness.kind] = _mean(said)
+        if (fits := _pooled_fits(views)) is not None:
+            support["size"] = fits
+        return self.judge.chance(support, max(len(evidence.sample.xyz) for evidence, _ in views))
+
+    def _taught_shares(self, views: Weighted) -> np.ndarray:
         own = [view for view in views if self._channel(view[0].embedding) is self.lead]
         weightiest = sorted(own, key=lambda view: view[1])[-_MATCHED_VIEWS:]
         for evidence, _ in weightiest:
@@ -142,6 +177,11 @@ class Recognizer:
                 f"the embedding is of another encoder ({embedding.fingerprint}): encode it again"
             )
         return self.channels[embedding.fingerprint]
+
+
+def _pooled_fits(views: Weighted) -> np.ndarray | None:
+    sized = [(evidence.fits, weight) for evidence, weight in views if evidence.fits is not None]
+    return _mean(sized) if sized else None
 
 
 def _mean(weighted: Sequence[tuple[np.ndarray, float]]) -> np.ndarray:

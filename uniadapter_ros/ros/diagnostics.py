@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
 from uniadapter_ros.classifier import Classifier
+from uniadapter_ros.ros.latecomer import Latecomer
 
 # Every message received ends as one of the other four.
 _MESSAGES = {
@@ -28,8 +29,10 @@ def status(
 class Health:
     """Rates are since the report before."""
 
-    def __init__(self, name: str, classifier: Classifier) -> None:
-        self._name, self._classifier = name, classifier
+    def __init__(self, name: str, classifier: Classifier, latecomer: Latecomer | None = None) -> None:
+        self._name = name
+        self._classifier = classifier
+        self._latecomer = latecomer
         self._before: Counter[str] = Counter()
         self._reported_at = time.monotonic()
 
@@ -50,6 +53,8 @@ class Health:
                 100 * counts["relabelled"] / max(counts["learned"], 1), 1
             ),
         }
+        if self._latecomer:
+            values["image model"] = self._latecomer.state
         values |= {f"messages {word}": counts[key] for word, key in _MESSAGES.items()}
         values |= {
             f"{key} per second": f"{new[key] / period:.1f}"
@@ -62,8 +67,11 @@ class Health:
             error = fault
         if not error and new["slow failures"]:
             error = classifier.fault
+        warning = warning or classifier.warning
         if not warning and new["dropped"]:
             warning = "input is faster than the encoder: older frames are dropped"
+        if not warning and self._latecomer:
+            warning = self._latecomer.problem
         level = DiagnosticStatus.OK
         if error:
             level = DiagnosticStatus.ERROR

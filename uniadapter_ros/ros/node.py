@@ -47,7 +47,7 @@ class AdapterNode(LifecycleNode):
     def __init__(self, **options: Any) -> None:
         super().__init__("uniadapter", **options)
         self.pipeline: Pipeline | None = None
-        self.busy = False  # a frame was still under way at shutdown
+        self.busy = False  # a frame, or the loading of a model, was still under way at shutdown
         self._active: tuple[Worker, CloudInput] | None = None
         self._switching = threading.Lock()
         self._given = parameters.declare(self)
@@ -107,7 +107,7 @@ class AdapterNode(LifecycleNode):
 
     def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
         if self.pipeline:
-            self.pipeline.store.close()
+            self.busy |= not self.pipeline.close()
             self.pipeline = None
             gc.collect()  # the weights go now, not at some later collection
         return TransitionCallbackReturn.SUCCESS

@@ -7,12 +7,16 @@ from typing import Any
 
 from uniadapter_ros.cache.store import CacheStore
 from uniadapter_ros.classifier import Classifier
-from uniadapter_ros.encoders import load_encoders
+from uniadapter_ros.encoders import load_at_once
+from uniadapter_ros.encoders.sources import is_auto
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.geometry.boxes import Box
 from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.ros.diagnostics import Health
+from uniadapter_ros.ros.latecomer import Latecomer
 from uniadapter_ros.ros.recent import Recent
+
+_PATIENCE = 0.2  # seconds to wait for a model that is being loaded
 
 _log = logging.getLogger(__name__)
 
@@ -22,7 +26,7 @@ class Pipeline:
 
     def __init__(self, node: str, given: Mapping[str, Any]) -> None:
         with ExitStack() as undo:
-            with Classifier.starting(*load_encoders(given)) as classifier:
+            with Classifier.starting(*load_at_once(given)) as classifier:
                 self.store = CacheStore(classifier, node)
                 undo.callback(self.store.close)
             classifier.warm_up()
@@ -31,13 +35,20 @@ class Pipeline:
             _log.error("%s. The node runs, but cannot save its cache for now", self.store.problem)
         self.classifier = classifier
         self.recent = Recent()
-        self.health = Health(node, classifier)
         _log.info(
             "%s, %d classes, adapter %s",
             classifier.description,
             len(classifier.classes),
             classifier.settings.adapter,
         )
+        self._latecomer = Latecomer(classifier) if is_auto(classifier.settings.encoder) else None
+        self.health = Health(node, classifier, self._latecomer)
+
+    def close(self) -> bool:
+        """Save the cache. Returns whether no model is still being loaded."""
+        idle = self._latecomer is None or self._latecomer.stop(_PATIENCE)
+        self.store.close()
+        return idle
 
     def update(self, changes: Mapping[str, Any]) -> None:
         if "cache_path" in changes:

@@ -42,6 +42,10 @@ class Player:
             lambda: bool(self._health) and bool(self._inputs()),
             f"found no active node {self._target}: start it, or name it with --node",
         )
+        self._until(  # or the answers would depend on when it joins
+            lambda: self._health.get("image model") != "loading",
+            f"{self._target} is still loading its image model: try again when its log says that it has joined",
+        )
         self.topic = self._inputs()[0]
         kinds = {
             self.topic: (PointCloud2, _KEEP_ALL),

@@ -12,7 +12,9 @@ class EncoderSettings:
     """Which encoders run, and where."""
 
     encoder: str = setting(
-        "builtin", "An encoder's name or a bundle's path; several are joined by +.", fixed=True
+        "auto",
+        "auto (builtin and SigLIP), an encoder's name or a bundle's path; several are joined by +.",
+        fixed=True,
     )
     checkpoint: str = setting(
         "", "Weights to use instead of the download; for clip-views, a hub name or folder.", fixed=True
@@ -40,6 +42,8 @@ class RecognitionSettings:
 
     classes: tuple[str, ...] = setting(("indoor",), "Class names, presets and class files.")
     templates: tuple[str, ...] = setting((), "Prompts, with {} for the name. Empty: the encoder's own.")
+    use_size: bool = setting(True, "Count an object's real size as evidence. Clouds must be in metres.")
+    reject_unknown: bool = setting(True, "Call an object unknown if it resembles none of the classes.")
     adapter: str = setting("robust", "The adaptation method.", choices=ADAPTERS)
     prototypes_per_class: int = setting(30, "Cache size for robust and uni-adapter.", 1, 1000)
     smoothing: bool = setting(True, "Graph smoothing in uni-adapter.")

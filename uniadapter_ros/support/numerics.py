@@ -26,6 +26,11 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return weights / weights.sum(-1, keepdims=True)
 
 
+def over_chance(probabilities: np.ndarray, doubt: float = 0.03) -> np.ndarray:
+    """Each of [K] probabilities over 1 / K. `doubt` is the chance that they are simply wrong."""
+    return (1 - doubt) * len(probabilities) * probabilities + doubt
+
+
 def entropy(probabilities: np.ndarray) -> np.ndarray:
     """Entropy along the last axis, in nats."""
     return -(probabilities * np.log(probabilities + 1e-300)).sum(-1)

@@ -107,7 +107,7 @@ def _transformer(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The weights and the configuration of one tower's blocks."""
     depth = sum(key.startswith(f"{theirs}.") and key.endswith("ln_1.bias") for key in state)
-    weights = {}
+    weights: dict[str, Any] = {}
     for n in range(depth):
         source = f"{theirs}.resblocks.{n}"
         target = f"{ours}.encoder.layers.{n}"

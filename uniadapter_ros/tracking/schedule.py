@@ -54,6 +54,8 @@ def for_the_slow(tracks: Sequence[Track], recognizer: Recognizer) -> list[Job]:
         fingerprint = channel.encoder.fingerprint
         for track in tracks:
             spell = track.spell
+            if spell.looked and fingerprint not in spell.shown_at:  # as when the channel has just joined
+                spell.unshown.setdefault(fingerprint, spell.looked)
             if fingerprint in spell.unshown and (need := _slow_need(spell, fingerprint, recognizer)):
                 needs[Job(channel, track, spell, spell.unshown[fingerprint])] = need
     return sorted(needs, key=lambda job: -needs[job])
@@ -77,7 +79,8 @@ def _lead_need(track: Track, settings: Settings) -> float:
 
 def _slow_need(spell: Spell, fingerprint: str, recognizer: Recognizer) -> float:
     spell.belief(recognizer)  # brings its confidence up to date
-    doubt = 1 + _LEAST_DOUBT - spell.confidence
+    # Rounded, or noise in the last digits would decide the order, and with it what is learned.
+    doubt = 1 + _LEAST_DOUBT - round(spell.confidence, 2)
     views = spell.slow_views[fingerprint]
     if not views:
         return _NEW + doubt

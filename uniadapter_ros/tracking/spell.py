@@ -7,7 +7,9 @@ import numpy as np
 
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.objects.observation import Observation, Sample
-from uniadapter_ros.recognition.recognizer import Belief, Evidence, Recognizer
+from uniadapter_ros.recognition.evidence import Belief, Evidence, Sighting
+from uniadapter_ros.recognition.recognizer import Recognizer
+from uniadapter_ros.recognition.unknown import STRANGER
 from uniadapter_ros.tracking import change
 from uniadapter_ros.tracking.views import AREA_NOISE, Views, completeness
 
@@ -129,6 +131,19 @@ class Spell:
         self.looks += 1
         self._belief = None
 
+    def take_lead(self, sighting: Sighting, recognizer: Recognizer) -> Evidence:
+        """The evidence of the lead's sighting. The slow views help to judge whether it is learned."""
+        own = [views for views in self.slow_views.values() if views and not views.borrowed]
+        earlier = [view for views in own for view in views.weighted(recognizer, self._fullest)]
+        return recognizer.take([sighting], earlier)[0]
+
+    def take_slow(self, sighting: Sighting, recognizer: Recognizer) -> Evidence:
+        """The evidence of a slow channel's sighting. If it is no stranger, the lead now learns it too."""
+        (evidence,) = recognizer.take([sighting], self.lead_views.weighted(recognizer, self._fullest))
+        if evidence.learned:
+            self.lead_views.learn_newest(recognizer)
+        return evidence
+
     def add_slow(self, evidence: Evidence, stand_in: bool = False) -> None:
         """Take in a slow channel's view: of this spell, or as a stand-in of an earlier one."""
         key = evidence.embedding.fingerprint
@@ -214,11 +229,17 @@ def _agree(earlier: Evidence, later: Evidence) -> bool:
 
 
 def _steadied(belief: Belief, label: int | None) -> Belief:
-    """If it is too close to call, the label stands, on the two names' shared probability."""
+    """If it is too close to call, the label stands, on the two outcomes' shared probability."""
     if label is None or label == belief.best or belief.support(label) * _LEAD_TO_CHANGE < 1:
         return belief
     chances = belief.chances.copy()
-    shared = chances[[label, belief.best]].mean()
-    chances[belief.best] = shared
-    chances[label] = np.nextafter(shared, 1)
+    unknown = len(belief.names)
+    if unknown in (label, belief.best):
+        chances[-1] = np.nextafter(STRANGER, 1) if label == unknown else STRANGER
+        chances[:-1] *= (1 - chances[-1]) / chances[:-1].sum()
+    rival = int(chances[:-1].argmax())
+    if label not in (unknown, rival):
+        shared = chances[[label, rival]].mean()
+        chances[rival] = shared
+        chances[label] = np.nextafter(shared, 1)
     return replace(belief, chances=chances)

@@ -4,8 +4,9 @@ from itertools import chain
 
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.recognition.evidence import Evidence
 from uniadapter_ros.recognition.matching import REACH
-from uniadapter_ros.recognition.recognizer import Evidence, Recognizer
+from uniadapter_ros.recognition.recognizer import Recognizer
 from uniadapter_ros.tracking import change
 from uniadapter_ros.tracking.spell import CONTRADICTED, SIMILAR, Spell
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 
 from uniadapter_ros.objects.observation import Sample
-from uniadapter_ros.recognition.recognizer import Evidence, Recognizer
+from uniadapter_ros.recognition.evidence import Evidence
+from uniadapter_ros.recognition.recognizer import Recognizer
 
 KEPT = 8  # views in each channel
 AREA_NOISE = 0.7  # the least that the area of one surface comes out as, over the most
@@ -56,15 +57,21 @@ class Views:
             self._score_again(recognizer)
         return [(view.evidence, self._weight(view, fullest)) for view in self._kept]
 
+    def learn_newest(self, recognizer: Recognizer) -> None:
+        """Adapt to the newest view, if that had to wait. `weighted` has brought it up to date."""
+        newest = self._kept[-1]
+        if not newest.evidence.learned:
+            self._kept[-1] = replace(newest, evidence=recognizer.learn(newest.evidence))
+
     def _score_again(self, recognizer: Recognizer) -> None:
         newest = self._kept[-1]
         if newest.evidence.generation != recognizer.generation:
             # The object is in view, so new channels learn from it as they would with no tracks.
-            evidence = recognizer.learn(newest.evidence.embedding, newest.evidence.sample)
+            (evidence,) = recognizer.take([newest.evidence.sighting])
             self._kept[-1] = replace(newest, evidence=evidence)
         for n, view in enumerate(self._kept):
             if view.evidence.generation != recognizer.generation:
-                self._kept[n] = replace(view, evidence=recognizer.score(view.evidence))
+                self._kept[n] = replace(view, evidence=recognizer.score(view.evidence.sighting))
 
     def _weight(self, view: _View, fullest: Sample) -> float:
         age = self._kept[-1].seen - view.seen

@@ -1,6 +1,6 @@
 """Class embeddings from what an encoder ships with, and from the text model for the rest."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,43 +13,40 @@ from uniadapter_ros.vocabulary.towers import TextModel
 _MOST_LISTED = 10
 
 
-def class_embeddings(
-    classes: Sequence[ClassSpec],
-    known: Mapping[str, np.ndarray],
-    trained_on: Collection[str],
-    text: TextModel,
-    templates: Sequence[str],
-) -> np.ndarray:
-    """[K, d]. `known` is keyed by how a class is typed; `trained_on` is a supervised encoder's names."""
+def known_embeddings(
+    classes: Sequence[ClassSpec], known: Mapping[str, np.ndarray], supervised: bool
+) -> dict[ClassSpec, np.ndarray]:
+    """Those that `known` has, under a class's wording. A supervised encoder goes by names alone."""
     exact = {class_key(entry): vector for entry, vector in known.items()}
     by_name = {
         class_key(entry.replace("::", "|").partition("|")[0]): vector for entry, vector in known.items()
     }
     vectors = {}
     for spec in classes:
+        named = [by_name[words] for words in spec.words if words in by_name]
         if class_key(spec.wording) in exact:
             vectors[spec] = exact[class_key(spec.wording)]
-        elif (trained_on or spec.wording == spec.name) and (
-            found := [by_name[w] for w in spec.words if w in by_name]
-        ):
-            vectors[spec] = unit(np.mean(found, 0))
-    missing = [spec for spec in classes if spec not in vectors]
-    if missing:
-        try:
-            vectors |= zip(missing, embed_classes(missing, text, templates), strict=True)
-        except ModelError as error:
-            cause = untrained_advice(missing) if trained_on else f"no class embedding for: {_listed(missing)}"
-            raise ModelError(f"{cause}. {error}") from error
-    if len({len(vector) for vector in [*vectors.values(), *known.values()]}) > 1:
-        raise ModelError("the text model's embeddings are not of this encoder's size")
-    return np.stack([vectors[spec] for spec in classes]).astype(np.float32)
+        elif named and (supervised or spec.wording == spec.name):
+            vectors[spec] = unit(np.mean(named, 0))
+    return vectors
+
+
+def text_embeddings(
+    classes: Sequence[ClassSpec], text: TextModel, templates: Sequence[str], supervised: bool
+) -> dict[ClassSpec, np.ndarray]:
+    """From the text model. If that cannot be had, the error names the classes."""
+    try:
+        return dict(zip(classes, embed_classes(classes, text, templates), strict=True))
+    except ModelError as error:
+        cause = untrained_advice(classes) if supervised else f"no class embedding for: {_listed(classes)}"
+        raise ModelError(f"{cause}. {error}") from error
 
 
 def untrained_advice(classes: Sequence[ClassSpec]) -> str:
     """What to do about names that a supervised encoder does not know."""
     return (
         f"this encoder was not trained on: {_listed(classes)}. It will name them poorly: teach them "
-        "by example (they need not be in `classes`), or add a foundation model, as in builtin+siglip-views"
+        "by example (they need not be in `classes`), or add an image model, as `encoder: auto` does"
     )
 
 

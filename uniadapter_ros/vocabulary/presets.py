@@ -34,9 +34,3 @@ _NAMES = {
 }
 
 PRESETS = {preset: tuple(names.split()) for preset, names in _NAMES.items()}
-_EVERYDAY = frozenset(name.replace("_", " ") for names in PRESETS.values() for name in names)
-
-
-def is_everyday(key: str) -> bool:
-    """Whether a class key is an ordinary word for a thing, which a text model can be trusted with."""
-    return key in _EVERYDAY

@@ -1,0 +1,70 @@
+"""Accuracy on real sensors, and what each kind of evidence adds: python -m benchmarks.real DATA [STORE]
+
+STORE is a file that keeps the embeddings for a rerun. One view an object; `unknown` counts as wrong.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from benchmarks.real_sets import RealSet, real_sets
+from uniadapter_ros import Classifier
+from uniadapter_ros.cli.printing import print_table
+from uniadapter_ros.encoders import load_at_once, load_encoder
+from uniadapter_ros.encoders.base import Encoder
+from uniadapter_ros.evaluation.metrics import Score
+from uniadapter_ros.evaluation.stored import EmbeddingStore, StoredEncoder
+from uniadapter_ros.vocabulary.class_lists import parse_classes
+from uniadapter_ros.vocabulary.classes import UNKNOWN, class_key
+
+_PLAIN = {"use_size": False, "reject_unknown": False}
+
+
+def score(real: RealSet, encoders: Sequence[Encoder], **settings: Any) -> Score:
+    """A stranger is right if it is called unknown."""
+    listed = {spec.key for spec in parse_classes(real.classes)}
+    classifier = Classifier(encoders, classes=real.classes, **settings)
+    predictions = classifier.classify(observation for observation, _ in real.objects)
+    result = Score()
+    for prediction, (_, name) in zip(predictions, real.objects, strict=True):
+        result.add(prediction, class_key(prediction.label) == (name if name in listed else UNKNOWN), False)
+    return result
+
+
+def main(data: Path, store: EmbeddingStore, image_model: Encoder) -> None:
+    (lead,), _ = load_at_once({})
+    image = StoredEncoder(image_model, store, parts=False)
+    variants: dict[str, tuple[list[Encoder], dict[str, Any]]] = {
+        "no rejection": ([lead, image], {"reject_unknown": False}),
+        "no adapter": ([lead, image], {"adapter": "none"}),
+        "no size": ([lead, image], {"use_size": False}),
+        "no builtin": ([image], {}),
+        "no image model": ([lead], {}),
+        "builtin alone": ([lead], _PLAIN),
+        "image model alone": ([image], _PLAIN),
+    }
+    rows = [["set", "objects", "classes", "default", "ECE", *variants]]
+    for real in real_sets(data):
+        default = score(real, [lead, image])
+        others = [score(real, encoders, **settings) for encoders, settings in variants.values()]
+        counts = [str(len(real.objects)), str(len(parse_classes(real.classes)))]
+        figures = [f"{default.accuracy:.0f}", f"{default.calibration_error:.2f}"]
+        rows.append([real.title, *counts, *figures, *(f"{other.accuracy:.0f}" for other in others)])
+    print_table(rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("store", type=Path, nargs="?")
+    parser.add_argument("--clip", metavar="CHECKPOINT", help="this CLIP model in place of SigLIP")
+    args = parser.parse_args()
+    model = load_encoder("clip-views", args.clip) if args.clip else load_encoder("siglip-views")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(EmbeddingStore(args.store or Path(scratch, "embeddings.sqlite"))) as embeddings,
+    ):
+        main(args.data, embeddings, model)

@@ -1,0 +1,66 @@
+"""Whether an object is none of the classes.
+
+The softmax over a user's list cannot say: it gives every object to some class. So the classes compete
+with all the everyday things that are not their kin. The constants were fitted on the sets of
+benchmarks/real_sets.py.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from uniadapter_ros.recognition.size import RULED_OUT
+from uniadapter_ros.vocabulary.classes import ClassSpec
+from uniadapter_ros.vocabulary.kin import Kin
+
+STRANGER = 0.5  # the chance of having no listed name above which an object is `unknown`
+
+_WEIGHTS = {"image": 0.5, "shape": 0.65, "size": 0.8}  # of each kind of evidence
+# How many nats better than the mean rival the classes must explain an object, by the evidence at hand.
+_BARS = {
+    frozenset({"image", "shape", "size"}): 2.0,
+    frozenset({"shape", "size"}): 1.3,
+    frozenset({"image", "size"}): 1.5,
+    frozenset({"size"}): 0.0,
+    frozenset({"image", "shape"}): 0.3,
+    frozenset({"image"}): -0.5,
+    frozenset({"shape"}): -0.5,
+}
+_MANY_CLASSES = 0.27  # the bar rises by this times the logarithm of their number, as one may fit by luck
+_ENOUGH_POINTS = 256  # a sparser object resembles nothing well,
+_SPARSE = 1.5  # so the bar falls by this times the logarithm of the shortfall
+_NO_KIN = 1.5  # and by this for a class of which only the name is known
+_SLOPE = 1.3  # from nats to the logit of the chance
+
+
+class Judge:
+    def __init__(self, classes: Sequence[ClassSpec], kin: Kin) -> None:
+        self._kin = kin
+        self._things = kin.members.shape[1]
+        self._rivals = np.flatnonzero(kin.rivals)
+        # A class in the table is the mixture of its kinds. Any other is, for one half, as it was worded.
+        self._as_worded = np.where(kin.doubts > 0, (1 + kin.doubts) / 2, 0)
+        self._sized = np.array([bool(spec.dimensions.size) for spec in classes], bool)
+        self._described = np.array([bool(spec.description) for spec in classes], bool)
+        self._as_worded[self._described] = np.maximum(self._as_worded[self._described], 1 / 2)
+        self._as_worded[self._sized] = 1
+
+    def chance(self, evidence: Mapping[str, np.ndarray], points: int) -> float:
+        """That an object of this many points is a stranger, from each kind of evidence's [T + K] support."""
+        if not evidence:
+            return 0.0
+        support = np.sum([_WEIGHTS[kind] * own for kind, own in evidence.items()], 0)
+        odds = np.exp(support - support.max())
+        things, as_worded = odds[: self._things], odds[self._things :]
+        as_kinds = self._kin.members @ things
+        if "size" in evidence:
+            as_kinds *= evidence["size"][self._things :] > RULED_OUT / 2  # in most of its views
+        classes = self._as_worded * as_worded + (1 - self._as_worded) * as_kinds
+        classes[(self._kin.doubts == 1) & ~self._sized] *= np.exp(_NO_KIN)
+        # With every thing listed there is no rival, and chance itself takes its place.
+        rival = things[self._rivals].mean() if len(self._rivals) else np.exp(-support.max())
+        bar = _BARS[frozenset(evidence)] + _MANY_CLASSES * np.log(len(classes))
+        bar += _SPARSE * np.log(min(points / _ENOUGH_POINTS, 1))
+        tiny = np.finfo(float).tiny
+        return float(expit(_SLOPE * (bar + np.log(rival + tiny) - np.log(classes.sum() + tiny))))
