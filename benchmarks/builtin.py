@@ -1,4 +1,4 @@
-"""The figures of the model card: python -m benchmarks.builtin DATA"""
+"""The figures of the model card, by shape alone: python -m benchmarks.builtin DATA"""
 
 import sys
 from collections.abc import Sequence
@@ -45,10 +45,12 @@ def main(data: Path) -> None:
         for adapter, score in scores.items():
             for n, p in zip(
                 order,
-                Classifier(encoder, classes=classes, adapter=adapter).classify(clouds[n] for n in order),
+                Classifier(
+                    encoder, classes=classes, adapter=adapter, use_size=False, reject_unknown=False
+                ).classify(clouds[n] for n in order),
                 strict=True,
             ):
-                score.add(p, p.label == names[n], False)
+                score.add(p, names[n])
         lines.append(
             [
                 title,

@@ -18,20 +18,23 @@ from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.evaluation.metrics import Score
 from uniadapter_ros.evaluation.stored import EmbeddingStore, StoredEncoder
 from uniadapter_ros.vocabulary.class_lists import parse_classes
-from uniadapter_ros.vocabulary.classes import UNKNOWN, class_key
 
 _PLAIN = {"use_size": False, "reject_unknown": False}
 
 
 def score(real: RealSet, encoders: Sequence[Encoder], **settings: Any) -> Score:
-    """A stranger is right if it is called unknown."""
-    listed = {spec.key for spec in parse_classes(real.classes)}
+    listed = {spec.key: spec.name for spec in parse_classes(real.classes)}
     classifier = Classifier(encoders, classes=real.classes, **settings)
     predictions = classifier.classify(observation for observation, _ in real.objects)
     result = Score()
     for prediction, (_, name) in zip(predictions, real.objects, strict=True):
-        result.add(prediction, class_key(prediction.label) == (name if name in listed else UNKNOWN), False)
+        result.add(prediction, listed.get(name))
     return result
+
+
+def percent(result: Score) -> float:
+    """The share named rightly; in a set of strangers, the share called unknown."""
+    return result.accuracy if result.count else 100 * result.rejected[1] / result.confidences[1].sum()
 
 
 def main(data: Path, store: EmbeddingStore, image_model: Encoder) -> None:
@@ -51,8 +54,8 @@ def main(data: Path, store: EmbeddingStore, image_model: Encoder) -> None:
         default = score(real, [lead, image])
         others = [score(real, encoders, **settings) for encoders, settings in variants.values()]
         counts = [str(len(real.objects)), str(len(parse_classes(real.classes)))]
-        figures = [f"{default.accuracy:.0f}", f"{default.calibration_error:.2f}"]
-        rows.append([real.title, *counts, *figures, *(f"{other.accuracy:.0f}" for other in others)])
+        figures = [f"{percent(default):.0f}", f"{default.calibration_error:.2f}" if default.count else ""]
+        rows.append([real.title, *counts, *figures, *(f"{percent(other):.0f}" for other in others)])
     print_table(rows)
 
 

@@ -4,8 +4,8 @@
   ros__parameters:
     use_sim_time: false
 
-    # An encoder's name or a bundle's path; several are joined by +.
-    # encoder: "builtin"
+    # auto (builtin and SigLIP), an encoder's name or a bundle's path; several are joined by +.
+    # encoder: "auto"
 
     # Weights to use instead of the download; for clip-views, a hub name or folder.
     # checkpoint: ""
@@ -33,6 +33,12 @@
 
     # Prompts, with {} for the name. Empty: the encoder's own.
     # templates: ""
+
+    # Count an object's real size as evidence. Clouds must be in metres.
+    # use_size: true
+
+    # Call an object unknown if it resembles none of the classes.
+    # reject_unknown: true
 
     # The adaptation method. (robust, uni-adapter, none, t3a, tda, point-cache)
     # adapter: "robust"

@@ -77,6 +77,7 @@ class Graph:
         return self.processes[-1]
 
     def start(self, *arguments, ready=True, **parameters):
+        parameters.setdefault("encoder", "builtin")
         options = [word for name, value in parameters.items() for word in ("-p", f"{name}:={value}")]
         before = self.log().count("listening on")
         process = self.spawn(sys.executable, "-m", "uniadapter_ros.ros", "--ros-args", *arguments, *options)

@@ -30,7 +30,10 @@ from uniadapter_ros.settings import ADAPTERS
 from uniadapter_ros.support import storage
 
 SAMPLES = Path(__file__).with_name("samples")
-AS_RELEASED = {}  # the settings under which the pinned answers were given
+AS_RELEASED = {
+    "use_size": False,
+    "reject_unknown": False,
+}  # the settings under which the pinned answers were given
 STREAM = [
     shape(name, seed, 300) * (1 + seed * np.array([0.1, 0, -0.05])) for seed in range(6) for name in MESHES
 ]
@@ -188,6 +191,7 @@ def save_forever(path, content, started):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.full
 def test_200_kills_always_leave_a_whole_file(saved):
     (classifier, path), rng, interrupted = saved, random.Random(0), 0
     content, context = classifier.snapshot(), multiprocessing.get_context("fork")
@@ -244,7 +248,12 @@ def test_resets_are_undone_in_turn_even_after_saves_and_a_restart(make):
 
 
 def test_cache_command_shows_and_merges(saved, make, tmp_path, capsys):
-    (first, a), second, b, out = saved, make(classes="furniture"), tmp_path / "b", tmp_path / "out"
+    (first, a), second, b, out = (
+        saved,
+        make(classes="furniture", reject_unknown=False),
+        tmp_path / "b",
+        tmp_path / "out",
+    )
     second.classify(STREAM)
     second.teach(shape("vase"), "urn")
     second.save(b)
@@ -298,6 +307,7 @@ def test_a_bundle_of_format_1_opens_whole(encoder):
     assert_as_pinned(classifier, "bundle")
 
 
+@pytest.mark.full
 def test_the_demo_bag_is_named_as_in_the_first_release(tmp_path, capsys):
     def rows(path):
         return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))

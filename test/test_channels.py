@@ -102,13 +102,13 @@ def test_a_stream_is_answered_while_the_slow_encoder_works_and_its_evidence_join
 
 
 def test_new_and_doubtful_objects_are_served_first(both, views, monkeypatch):
-    classifier, gate = both(adapter="none"), Gate(views, monkeypatch)
+    classifier, gate = both(adapter="none", use_size=False, reject_unknown=False), Gate(views, monkeypatch)
     sizes = {"chair": 1100, "laptop": 1200, "table": 1300}  # by which the gate tells them apart
     cloud = row_of([shape(name, count=count) for name, count in sizes.items()])
     first = classifier.observe(frame(0, cloud), hurry=lambda: True)
     gate.passes.release(3)
     classifier.observe(frame(1, cloud))
-    by_doubt = sorted(first, key=lambda prediction: prediction.confidence)
+    by_doubt = sorted(first, key=lambda prediction: round(prediction.confidence, 2))
     assert [round(len(given), -2) for given in gate.given] == [p.observation.count for p in by_doubt]
     assert by_doubt[0].observation.count == sizes["laptop"]
 

@@ -16,11 +16,12 @@ NAMES = ["chair", "table", "sofa", "bottle", "bowl", "lamp"]
 
 
 def test_it_names_objects_with_probabilities():
-    predictions = Classifier(top_k=99).classify([shape(name) for name in NAMES])
+    predictions = Classifier("builtin", top_k=99).classify([shape(name) for name in NAMES])
     assert [p.label for p in predictions] == NAMES
     for prediction in predictions:
         probabilities = [p for _, p in prediction.results]
-        assert sum(probabilities) == pytest.approx(1) and probabilities == sorted(probabilities, reverse=True)
+        assert sum(probabilities) + prediction.unknown_chance == pytest.approx(1)
+        assert probabilities == sorted(probabilities, reverse=True)
 
 
 def test_the_weights_are_small_and_cover_the_presets(encoder):
@@ -92,20 +93,21 @@ def test_an_untrained_name_says_what_to_do(make, monkeypatch, caplog):
 
     classifier = make(classes=["chair", "couch | sofa"])
     monkeypatch.setattr(type(classifier.encoder.model.text), "embed", offline)
-    with pytest.raises(UniAdapterError, match=r"not trained on: forklift.*teach.*siglip-views"):
-        classifier.update(classes=["chair", "forklift"])
+    with pytest.raises(UniAdapterError, match=r"not trained on: flux capacitor.*teach.*encoder: auto"):
+        classifier.update(classes=["chair", "flux capacitor"])
     assert classifier.classify([shape("sofa")])[0].label == "couch"
     monkeypatch.setattr(
         type(classifier.encoder.model.text), "embed", lambda _, prompts: np.ones((len(prompts), 768), "f4")
     )
-    classifier.update(classes=["chair", "forklift"])
+    classifier.update(classes=["chair", "flux capacitor"])
     assert (
-        "not trained on: forklift" in caplog.text
+        "not trained on: flux capacitor" in caplog.text
         and len(list(store._path(classifier.encoder.model.text, []).parent.iterdir())) == 1
     )
 
 
 @pytest.mark.parametrize("adapter", ["none", "robust"])
+@pytest.mark.full
 def test_accuracy_and_calibration_on_modelnet40_under_random_yaw(make, modelnet, adapter):
     clouds, names = modelnet
     turns = Rotation.from_euler("z", np.random.default_rng(0).uniform(0, 7, (len(clouds), 1))).as_matrix()
@@ -113,10 +115,11 @@ def test_accuracy_and_calibration_on_modelnet40_under_random_yaw(make, modelnet,
     for prediction, name in zip(
         make(classes="modelnet40", adapter=adapter).classify(clouds @ turns), names, strict=True
     ):
-        score.add(prediction, prediction.label == name, False)
+        score.add(prediction, name)
     assert score.accuracy >= 88 and score.calibration_error <= 0.05
 
 
+@pytest.mark.full
 def test_accuracy_on_one_sided_views_and_with_strays(make, modelnet):
     rng, (clouds, names) = np.random.default_rng(0), modelnet
     views = [one_sided(cloud, direction(rng.uniform(0, 7), rng.uniform(0.2, 0.9))) for cloud in clouds[:800]]

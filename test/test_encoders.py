@@ -146,6 +146,7 @@ def test_on_the_gpu():
     assert not gpu.check("cuda")
 
 
+@pytest.mark.full
 def test_the_gpu_command_needs_only_four_libraries():
     blocked = [
         "safetensors",
@@ -347,6 +348,7 @@ def test_a_single_view_is_pictured_from_the_sensor():
     assert views.cameras(one_sided(whole, sensor, 0.03), sensor, 4) == [sensor]
 
 
+@pytest.mark.full
 def test_siglip_names_real_objects_zero_shot(shared, siglip, capsys, tmp_path):
     results = command(
         capsys,

@@ -61,6 +61,7 @@ def prototypes(graph):
     return int(graph.health()["cache fill"].split("/")[0])
 
 
+@pytest.mark.full
 def test_real_objects(graph, modelnet, shared):
     graph.start(classes="modelnet40")
     clouds, names = modelnet
@@ -134,6 +135,7 @@ def test_messages_markers_and_bad_input(graph):
     assert not on_screen(graph) and "Traceback" not in graph.log()
 
 
+@pytest.mark.full
 def test_cache_services_and_restart(graph, tmp_path):
     path = tmp_path / "robot.cache"
     node = graph.start(cache_path=path, autosave_period=0)
@@ -169,6 +171,7 @@ def test_cache_services_and_restart(graph, tmp_path):
     assert prototypes(graph) == 5
 
 
+@pytest.mark.full
 def test_teaching_and_parameters(graph):
     graph.start("-p", "clases:=x")
     assert "did you mean 'classes'" in graph.log()
@@ -201,6 +204,7 @@ def test_teaching_and_parameters(graph):
         assert graph.set("adapter", adapter).successful and labels(graph.ask(TRIO))[0] == "chair"
 
 
+@pytest.mark.full
 def test_the_graph_around_it(graph):
     graph.start("-r", "objects:=/clusters", use_sim_time=True, tracking=False, adapter="none")
     graph.until(lambda: "nothing publishes on /clusters" in graph.log())
@@ -231,6 +235,7 @@ def test_the_graph_around_it(graph):
         assert np.allclose(pose.rotation @ box.rotation[:, 2], [0, 0, 1])
 
 
+@pytest.mark.full
 def test_overload_drops_are_counted_and_services_answer(graph):
     graph.start(reuse=False)
     graph.connect()
@@ -257,6 +262,7 @@ def test_overload_drops_are_counted_and_services_answer(graph):
     } <= health.keys()
 
 
+@pytest.mark.full
 def test_lifecycle_cycles_leak_nothing(graph):
     node = psutil.Process(graph.start(ready=False, autostart=False).pid)
     assert graph.state() == "unconfigured" and not graph.call("save_cache").success
@@ -276,6 +282,7 @@ def test_lifecycle_cycles_leak_nothing(graph):
 @pytest.mark.parametrize(
     ("parameters", "reason"), [({"min_confidence": 7}, "from 0 to 1"), ({"device": "cuda:99"}, "CUDA device")]
 )
+@pytest.mark.full
 def test_invalid_parameters_stop_it_with_the_reason(graph, parameters, reason):
     assert graph.start(ready=False, **parameters).wait(120) == 1
     assert reason in graph.log() and "Traceback" not in graph.log()
@@ -304,6 +311,7 @@ def test_an_encoder_error_costs_one_frame(graph, make, encoder, monkeypatch):
     assert worker.stop() and classifier.counters.counts["failed"] == 1 and classifier.fill[0] == 3
 
 
+@pytest.mark.full
 def test_real_table_scenes_through_two_encoders(graph, shared, siglip):
     frames = list(table_frames(shared / "data"))
     graph.start(encoder="builtin+siglip-views", classes=",".join(TABLE_NAMES), segment=True)
@@ -334,6 +342,7 @@ def test_real_table_scenes_through_two_encoders(graph, shared, siglip):
     assert sum(frames[29 % 7].named_rightly(found)) >= 4 and graph.health()["messages dropped"] == "0"
 
 
+@pytest.mark.full
 def test_a_newer_frame_ends_the_wait_for_a_slow_encoder(graph, encoder, tiny_models, monkeypatch):
     views, free = load_encoder("clip-views", tiny_models["clip"]), threading.Event()
     classifier, embed = Classifier([encoder, views], classes=NAMES), views.embed
@@ -353,6 +362,7 @@ def test_a_newer_frame_ends_the_wait_for_a_slow_encoder(graph, encoder, tiny_mod
     assert worker.stop() and not classifier.waiting
 
 
+@pytest.mark.full
 def test_files_writers_and_lessons_that_cannot_be_saved(graph, make, tmp_path):
     sites = {name: tmp_path / f"{name}.cache" for name in ("a", "b", "fleet")}
     for name, kind in ("b", "vase"), ("fleet", "mug"):
@@ -378,6 +388,7 @@ def test_files_writers_and_lessons_that_cannot_be_saved(graph, make, tmp_path):
     assert graph.until(lambda: graph.heard["label_info"][-1].class_map[-1].class_name == "of a")
 
 
+@pytest.mark.full
 def test_reliability_up_and_burst_gap(graph):
     graph.start(reliability="best_effort", up="-y", burst_gap=0.02)
     graph.connect()

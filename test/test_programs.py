@@ -20,6 +20,7 @@ from uniadapter_ros.support.tables import find_table, read_text
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.full
 def test_the_demo_names_the_room(tmp_path):
     pytest.importorskip("rclpy")
     picture = tmp_path / "demo.png"
@@ -36,6 +37,7 @@ def test_the_demo_names_the_room(tmp_path):
 
 
 @pytest.mark.parametrize("channels", [1, 2])
+@pytest.mark.full
 def test_live_replay_and_offline_evaluation_give_the_same_labels(
     graph, tiny_models, tmp_path, capsys, channels
 ):
@@ -136,6 +138,7 @@ def installed(request, tmp_path_factory):
     return prefix, {name: f"{path}:{os.environ.get(name, '')}".rstrip(":") for name, path in paths.items()}
 
 
+@pytest.mark.full
 def test_an_installation_runs(installed, graph, tmp_path):
     from probe import labels
 
@@ -154,6 +157,7 @@ def test_an_installation_runs(installed, graph, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
+@pytest.mark.full
 def test_ros2_launch(installed, tmp_path):
     from probe import Graph, labels
 

@@ -123,11 +123,12 @@ def test_text_survives_a_table_and_is_never_a_formula(tmp_path, text):
             {"torch", "numpy"},
         ),
         (
-            "import numpy, uniadapter_ros; uniadapter_ros.Classifier().classify([numpy.random.rand(99, 3)])",
+            "import numpy, uniadapter_ros as u; u.Classifier('builtin').classify([numpy.random.rand(99, 3)])",
             {"rclpy", "open3d", "transformers", "matplotlib", "rosbags"},
         ),
     ],
 )
+@pytest.mark.full
 def test_heavy_libraries_load_only_when_used(code, absent):
     modules = subprocess.check_output(
         [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True

@@ -97,6 +97,7 @@ def test_the_command_teaches_the_nodes_own_file(make, tmp_path, capsys):
     assert "--name" in failure(capsys, "teach", folder / "mug")
 
 
+@pytest.mark.full
 def test_five_real_views_teach_an_object(encoder, shared):
     assert turntable(encoder, shared / "data", seed=0)["same object"] >= 92
 
@@ -172,7 +173,7 @@ def test_a_listed_name_that_is_taught_rests_on_its_examples(make, monkeypatch, t
     classifier.teach(box((0.2, 0.1, 0.05)), "part 7")
     classifier.update(classes=classes)
     assert classifier.classes == classes and label(classifier, box((0.2, 0.1, 0.05), 1)) == "Part_7"
-    assert {p.label for p in classifier.classify(map(shape, MESHES))} == (set(others) or {"unknown"})
+    assert {p.label for p in classifier.classify(map(shape, MESHES))} == {*others, "unknown"}
     classifier.save(tmp_path / "a")
     np.save(tmp_path / "part.npy", box((0.2, 0.1, 0.05), 2))
     (named,) = command(

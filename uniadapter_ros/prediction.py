@@ -23,6 +23,7 @@ class Prediction:
     id: str = ""
     reason: str = ""  # why the label is `unknown`
     probabilities: np.ndarray | None = None  # of every class if it has one, before `temperature`
+    unknown_chance: float = 0.0  # that it has none of the classes
 
     @property
     def label(self) -> str:
@@ -72,7 +73,7 @@ class Prediction:
         elif best < settings.min_confidence:
             reason = "below min_confidence"
             results = ((UNKNOWN, 1 - best), *results)
-        return cls(results, observation, specimen, id, reason, probabilities)
+        return cls(results, observation, specimen, id, reason, probabilities, unknown)
 
     def as_dict(self) -> dict[str, Any]:
         """For JSON."""

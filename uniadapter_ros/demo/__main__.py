@@ -41,7 +41,7 @@ def _listen(processes: list[subprocess.Popen[bytes]]) -> tuple[Any, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        description=__doc__, epilog="Other arguments go to the node, as in -p adapter:=none."
+        description=__doc__, epilog="Other arguments go to the node, as in -p encoder:=auto."
     )
     parser.add_argument("--picture", type=Path, default=Path("out/demo.png"))
     args, extra = parser.parse_known_args()
@@ -63,7 +63,10 @@ def main() -> None:
             "-r",
             "/diagnostics:=diagnostics",
         ]
-        commands = [["uniadapter_ros.ros", *apart, *extra], ["uniadapter_ros.demo.publisher", *apart]]
+        commands = [
+            ["uniadapter_ros.ros", *apart, "-p", "encoder:=builtin", *extra],
+            ["uniadapter_ros.demo.publisher", *apart],
+        ]
         processes = [subprocess.Popen([sys.executable, "-m", *command]) for command in commands]
         try:
             cloud, answer = _listen(processes)

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, probe_clouds
+from uniadapter_ros.encoders.cameras import cameras
 from uniadapter_ros.encoders.catalog import Model
 from uniadapter_ros.encoders.devices import MIN_COSINE, pick_dtype
 from uniadapter_ros.encoders.embedding import Embedding
@@ -19,7 +20,7 @@ from uniadapter_ros.encoders.render import Surface
 from uniadapter_ros.encoders.style import Style
 from uniadapter_ros.errors import ModelError
 from uniadapter_ros.geometry.cloud import unit_colours
-from uniadapter_ros.geometry.visibility import direction, one_sided
+from uniadapter_ros.geometry.visibility import direction
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support import hub, open_clip
 from uniadapter_ros.vocabulary.towers import TransformersText
@@ -98,17 +99,6 @@ class ImageTower(torch.nn.Module):
                 (pictures - mean) / deviation, interpolate_pos_encoding=True
             ).pooler_output
         return functional.normalize(self.visual_projection(pooled).float())
-
-
-def cameras(cloud: np.ndarray, viewpoint: np.ndarray | None, count: int) -> list[np.ndarray]:
-    """Directions to look from: the sensor's, if the cloud is indeed one view from there."""
-    sample = cloud[:: -(-len(cloud) // 1024), :3]
-    if viewpoint is not None and len(one_sided(sample, viewpoint, 0.04)) > 0.7 * len(sample):
-        return [viewpoint]
-    # Something that lies flat shows its outline from above; anything else, from near its own level.
-    flat = np.ptp(sample[:, 2]) < 0.17 * np.ptp(sample[:, :2], axis=0).max()
-    elevations = (1.1, 0.6) if flat else (0.45, 0.25)
-    return [direction(-0.9 + 2 * np.pi * n / count, elevations[n % 2]) for n in range(count)]
 
 
 class ViewsEncoder(Encoder):

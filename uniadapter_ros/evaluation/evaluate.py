@@ -2,17 +2,20 @@
 
 import filecmp
 import json
+import logging
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from uniadapter_ros.encoders.sources import split_encoders
-from uniadapter_ros.errors import SettingError, UniAdapterError
+from uniadapter_ros.errors import CloudError, SettingError, UniAdapterError
 from uniadapter_ros.evaluation.corruptions import CLEAN, CORRUPTIONS
-from uniadapter_ros.evaluation.datasets import open_datasets
+from uniadapter_ros.evaluation.datasets import Dataset, open_datasets
 from uniadapter_ros.evaluation.methods import METHODS, Bench
 from uniadapter_ros.evaluation.orders import ORDERS
 from uniadapter_ros.evaluation.report import write_report
@@ -21,9 +24,16 @@ from uniadapter_ros.evaluation.run import PREDICTION_COLUMNS, Outcome, run_bag, 
 from uniadapter_ros.evaluation.truth import FieldTruth, TableTruth, TopicTruth, Truth
 from uniadapter_ros.inputs.bags import CLOUD, DETECTIONS, Bag, is_bag
 from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.objects.scene import lone_object
+from uniadapter_ros.recognition.units import looks_normalised
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.tables import write_table
 from uniadapter_ros.vocabulary.class_lists import parse_classes
+
+_GLANCE = 20  # clouds that show whether a data set is normalised
+_MOSTLY = 0.7
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,9 @@ def _datasets(
     bundled = any(isinstance(entry, Path) for entry in split_encoders(Settings().updated(given).encoder))
     if "classes" not in given and not bundled:
         given = {**given, "classes": datasets[0].vocabulary}
+    if "use_size" not in given and _is_normalised(datasets[0]):
+        _log.info("the data set is scaled to the unit sphere, so size is not used")
+        given = {**given, "use_size": False}
     # Opened now, so that a missing file is reported before hours of work.
     conditions = {
         " ".join(filter(None, [dataset.name if len(datasets) > 1 else "", name])): dataset.corrupted(
@@ -104,6 +117,17 @@ def _datasets(
         for condition, dataset in conditions.items():
             run_dataset(bench, outcome, condition, dataset, orders, seeds, options.limit)
     return bench, outcome, {}
+
+
+def _is_normalised(dataset: Dataset) -> bool:
+    """Judged on a few clouds before we corrupt them, since noise or a crop would hide it."""
+    if dataset.published:
+        return True  # the corruption benchmarks are
+    verdicts = []
+    for n in np.linspace(0, len(dataset.labels) - 1, _GLANCE).astype(int).tolist():
+        with suppress(CloudError):  # it is reported when its turn comes
+            verdicts.append(looks_normalised(lone_object(dataset.read(n), Settings())))
+    return sum(verdicts) > _MOSTLY * len(verdicts)
 
 
 def _bag(

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import stats
 
 from uniadapter_ros.prediction import Prediction
+from uniadapter_ros.recognition.unknown import STRANGER
 from uniadapter_ros.support.numerics import fit_temperature, softmax
 from uniadapter_ros.vocabulary.classes import UNKNOWN, class_key
 
@@ -33,11 +34,19 @@ class Score:
     def __init__(self) -> None:
         self.bins = np.zeros((3, BINS))  # objects, hits, summed confidence
         self.confidences = np.zeros((2, 1000))  # histograms, inside and outside the vocabulary
+        self.named_strangers = np.zeros(1000)  # the second, without those that were rejected
         self.rejected = [0, 0]
+        self._ranked_first = 0  # objects whose name led the ranking, even if behind `unknown`
 
-    def add(self, prediction: Prediction, right: bool, stranger: bool) -> None:
-        confidence = next((p for name, p in prediction.results if name != UNKNOWN), 0.0)
-        self.confidences[int(stranger), min(int(confidence * 1000), 999)] += 1
+    def add(self, prediction: Prediction, truth: str | None) -> None:
+        """`truth` is the object's class as it is listed, or None for a stranger."""
+        first, confidence = next((result for result in prediction.results if result[0] != UNKNOWN), ("", 0.0))
+        stranger = truth is None
+        right = prediction.label == truth
+        self._ranked_first += first == truth
+        step = min(int(confidence * 1000), 999)
+        self.confidences[int(stranger), step] += 1
+        self.named_strangers[step] += stranger and prediction.unknown_chance <= STRANGER
         self.rejected[stranger] += prediction.label == UNKNOWN
         if not stranger:
             self.bins[:, min(int(confidence * BINS), BINS - 1)] += 1, right, confidence
@@ -49,6 +58,10 @@ class Score:
     @property
     def accuracy(self) -> float:
         return float(100 * self.bins[1].sum() / max(self.count, 1))
+
+    @property
+    def accuracy_without_rejection(self) -> float:
+        return 100 * self._ranked_first / max(self.count, 1)
 
     @property
     def calibration_error(self) -> float:
@@ -108,7 +121,7 @@ class Detail:
         self.sightings = self.changes = 0  # of an id seen before
         self._index = {_key(name): n for n, name in enumerate(names)}
         self._last: OrderedDict[str, str] = OrderedDict()
-        self._reservoir: list[tuple[np.ndarray, int]] = []
+        self._reservoir: list[tuple[np.ndarray, float, int]] = []  # probabilities, their share, truth
         self._random = random.Random(0)
 
     def follow(self, prediction: Prediction) -> None:
@@ -127,7 +140,7 @@ class Detail:
         known = self._index.get(_key(truth))
         right = known is not None and self.names[known] == prediction.label
         for score in (self.score, run):
-            score.add(prediction, right, known is None)
+            score.add(prediction, None if known is None else self.names[known])
         if known is None:
             return
         self.confusion[self.names[known], prediction.label] += 1
@@ -147,10 +160,11 @@ class Detail:
                 )
             )
         if prediction.probabilities is not None:
+            entry = prediction.probabilities, 1 - prediction.unknown_chance, known
             if len(self._reservoir) < _RESERVOIR:
-                self._reservoir.append((prediction.probabilities, known))
+                self._reservoir.append(entry)
             elif (slot := self._random.randrange(self.score.count)) < _RESERVOIR:
-                self._reservoir[slot] = prediction.probabilities, known
+                self._reservoir[slot] = entry
 
     def _keep(self, mistake: Mistake) -> None:
         """Keep the most confident mistake of each kind, for the most confident kinds."""
@@ -162,27 +176,27 @@ class Detail:
         """The `temperature`, and the lowest `min_confidence` under it that reaches `precision`."""
         if len(self._reservoir) < 20:
             return None
-        logits, truth = (
-            np.log(np.array([p for p, _ in self._reservoir]) + 1e-300),
-            np.array([k for _, k in self._reservoir]),
-        )
+        probabilities, shares, truth = map(np.array, zip(*self._reservoir, strict=True))
+        logits = np.log(probabilities + 1e-300)
         temperature = float(
             np.clip(fit_temperature(logits, truth), 0.25, 20)
         )  # with no mistakes it would tend to 0
-        confidence = softmax(logits / temperature).max(1)
+        confidence = shares * softmax(logits / temperature).max(1)
         order = np.argsort(-confidence, kind="stable")
-        inside, outside = self.score.confidences
+        order = order[shares[order] >= 1 - STRANGER]  # the others are unknown under any threshold
+        inside = self.score.confidences[0]
+        outside = self.score.named_strangers
         # Objects outside the vocabulary that pass a threshold count against its precision.
         passing = (
-            np.cumsum(outside[::-1])[::-1][(softmax(logits).max(1)[order] * 999).astype(int)]
-            * len(order)
+            np.cumsum(outside[::-1])[::-1][((shares * probabilities.max(1))[order] * 999).astype(int)]
+            * len(truth)
             / inside.sum()
         )
         precisions = np.cumsum((logits.argmax(1) == truth)[order]) / (np.arange(1, len(order) + 1) + passing)
-        last_of_its_value = np.append(np.diff(confidence[order]) < 0, True)
+        last_of_its_value = np.diff(confidence[order], append=-1) < 0
         reached = np.flatnonzero((precisions >= precision) & last_of_its_value)
         threshold = float(np.floor(confidence[order[reached[-1]]] * 1e4) / 1e4) if len(reached) else None
-        coverage = float((reached[-1] + 1) / len(order)) if len(reached) else 0.0
+        coverage = float((reached[-1] + 1) / len(truth)) if len(reached) else 0.0
         return {
             "temperature": round(temperature, 3),
             "precision": precision,

@@ -18,6 +18,7 @@ ROW_COLUMNS = (
     "change",
     "change_interval",
     "ece",
+    "accuracy_without_rejection",
 )
 
 
@@ -31,13 +32,9 @@ def summarise(source: Path, bench: Bench, outcome: Outcome, precision: float) ->
             accuracies, changes = [s.accuracy for s, _ in pairs], [s.accuracy - b.accuracy for s, b in pairs]
             figures = fmean(accuracies), interval(accuracies), fmean(changes), interval(changes)
             ece = fmean(s.calibration_error for s, _ in pairs)
-            rows.append(
-                dict(
-                    zip(
-                        ROW_COLUMNS, (condition, order, method, pairs[0][0].count, *figures, ece), strict=True
-                    )
-                )
-            )
+            unrejected = fmean(s.accuracy_without_rejection for s, _ in pairs)
+            values = condition, order, method, pairs[0][0].count, *figures, ece, unrejected
+            rows.append(dict(zip(ROW_COLUMNS, values, strict=True)))
     methods = {
         method: {
             "labels": dict(detail.labels.most_common()),
@@ -76,6 +73,9 @@ def tables(results: dict[str, Any]) -> dict[str, list[list[str]]]:
     if rows:
         found["Accuracy in %, and change over none (95% interval over seeds)"] = _by_condition(
             rows, list(methods), "accuracy"
+        )
+        found["Accuracy in % without rejection: the best name, even where the label is unknown"] = (
+            _by_condition(rows, list(methods), "accuracy_without_rejection")
         )
         found["Expected calibration error"] = _by_condition(rows, list(methods), "ece")
     for title, name, header, line in _PER_METHOD:
@@ -127,7 +127,7 @@ def _by_condition(rows: list[dict[str, Any]], methods: list[str], figure: str) -
         mean = fmean(row[figure] for row in group)
         if figure == "ece":
             return f"{mean:.3f}"
-        if group[0]["method"] == "none":
+        if figure != "accuracy" or group[0]["method"] == "none":
             return f"{mean:.1f}"
         spread = group[0]["change_interval"] if len(group) == 1 else None
         change = f"{fmean(row['change'] for row in group):+.1f}"

@@ -11,7 +11,7 @@ from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import ModelError, StorageError
 from uniadapter_ros.objects.observation import Sample
-from uniadapter_ros.recognition.known import knows
+from uniadapter_ros.recognition.known import knows, means_nothing
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.witness import Witness
 from uniadapter_ros.support.numerics import softmax, unit
@@ -70,6 +70,7 @@ class Channel:
         self.witness = witness  # None if strangers are not rejected, or this encoder cannot tell them
         self.adapter: Adapter | None = None  # with no classes there is nothing to adapt
         self.familiar = np.array([knows(encoder, spec) for spec in recipe.classes], bool)
+        self.meaningless = np.array([means_nothing(encoder, spec) for spec in recipe.classes], bool)
         self._method = recipe.adapter
         self._names = [spec.name for spec in recipe.classes]
         self._inherited = learned

@@ -51,4 +51,6 @@ def fuse(opinions: Sequence[tuple[Channel, np.ndarray]], fits: np.ndarray | None
 def _logits(channel: Channel, probabilities: np.ndarray, weights: Weights) -> np.ndarray:
     if not channel.encoder.trained_on:
         return weights.open * np.log(probabilities + _LEAST)
-    return np.where(channel.familiar, weights.trained, weights.untrained) * np.log(over_chance(probabilities))
+    own = np.where(channel.familiar, weights.trained, weights.untrained)
+    own[channel.meaningless] = 0
+    return own * np.log(over_chance(probabilities))

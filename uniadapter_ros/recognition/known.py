@@ -15,7 +15,6 @@ from uniadapter_ros.vocabulary.kin import family
 from uniadapter_ros.vocabulary.lookup import known_embeddings, text_embeddings
 
 _ANCESTOR = 0.6  # weight of a trained name ("can") in an untrained kind of it ("soda can"), beside its text
-_JITTER = 0.01  # so that two names that mean nothing to an encoder still differ
 
 
 def embed_vocabulary(encoder: Encoder, classes: Sequence[ClassSpec], templates: Sequence[str]) -> np.ndarray:
@@ -54,6 +53,13 @@ def is_trained(encoder: Encoder, spec: ClassSpec) -> bool:
 def knows(encoder: Encoder, spec: ClassSpec) -> bool:
     """An open vocabulary holds every name, and a supervised encoder only those that it was trained on."""
     return not encoder.trained_on or is_trained(encoder, spec)
+
+
+def means_nothing(encoder: Encoder, spec: ClassSpec) -> bool:
+    """Whether an encoder that does without its text model has no idea of the class."""
+    table = everyday()
+    known = is_trained(encoder, spec) or table.rows_of(spec) or table.head_of(spec) is not None
+    return encoder.model.guesses_names and not known
 
 
 def trained_kinds(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
@@ -95,6 +101,8 @@ def _for_shapes(encoder: Encoder, wanted: Sequence[ClassSpec]) -> dict[ClassSpec
     # The table was embedded under other prompts, which move every name alike.
     shift = (trained[nearest[own]] - table.vectors[own]).mean(0) if own else 0
 
+    span = np.linalg.qr(trained.T)[0]
+
     def vector_of(row: int) -> np.ndarray:
         if row in own:
             return trained[nearest[row]]
@@ -103,12 +111,21 @@ def _for_shapes(encoder: Encoder, wanted: Sequence[ClassSpec]) -> dict[ClassSpec
 
     vectors = {}
     for spec in wanted:
-        rows = table.rows_of(spec)
-        if not rows and encoder.model.guesses_names:
-            head = table.head_of(spec)
-            guess = unit(trained.mean(0)) if head is None else vector_of(head)
-            jitter = np.random.default_rng(zlib.crc32(spec.key.encode())).normal(size=len(guess))
-            vectors[spec] = unit(guess + _JITTER * unit(jitter))
-        elif rows:
+        if rows := table.rows_of(spec):
             vectors[spec] = unit(np.mean([vector_of(row) for row in rows], 0))
+        elif encoder.model.guesses_names:
+            head = table.head_of(spec)
+            vectors[spec] = _neutral(trained, span, spec) if head is None else vector_of(head)
     return vectors
+
+
+def _neutral(trained: np.ndarray, span: np.ndarray, spec: ClassSpec) -> np.ndarray:
+    """A unit vector that scores as the [N, d] trained names do on average.
+
+    Their mean scaled to unit length would outscore them all, so the rest points where none of them does:
+    outside their [d, N] orthonormal `span`.
+    """
+    mean = trained.mean(0)
+    aside = np.random.default_rng(zlib.crc32(spec.key.encode())).normal(size=len(mean))
+    aside -= (aside @ span) @ span.T
+    return mean + np.sqrt(1 - mean @ mean) * unit(aside)

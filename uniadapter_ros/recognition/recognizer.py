@@ -118,7 +118,7 @@ class Recognizer:
         return replace(evidence, probabilities=self._channel(evidence.embedding).score(evidence.embedding))
 
     def _admits(self, views: Weighted) -> bool:
-        """Whether the adapters may learn an object. A slow channel that can tell strangers has its say first."""
+        """Whether the adapters may learn an object. A slow channel that can tell strangers is heard first."""
         heard = self._by_channel(views)
         witnesses = [channel for channel in self.slow if channel.witness]
         if witnesses and (self.lead not in heard or heard.keys().isdisjoint(witnesses)):

@@ -21,6 +21,8 @@ _LEAST_FIT = 1e-3  # the chance that a box is simply wrong, so that size alone c
 
 _ANY_LENGTH = 1 / 6  # the density of the longest side's logarithm, over all things
 _LONGEST_SPREAD = 0.15  # where a class gives only its longest side
+_LONGEST = 30.0  # metres, where a class has a lower limit alone
+_LEAST_SPAN = 0.3  # between the logarithms of two limits
 _LIMIT_SLACK = 0.02  # the share by which a box may pass a class's limits, as noise makes it do
 RULED_OUT = -30.0  # the fit of a class whose limits an object breaks
 
@@ -37,6 +39,10 @@ class Sizes:
         self._lengths = np.array([given[k].size[0] for k in self._lengthy])
         self._least = np.array([each.min_size for each in given]) * (1 - _LIMIT_SLACK)
         self._most = np.array([each.max_size for each in given]) * (1 + _LIMIT_SLACK)
+        # Limits with no size say that any length between them is typical, whatever the table has.
+        spans = np.log(self._most.clip(max=_LONGEST) / self._least.clip(min=_NOISE)).clip(min=_LEAST_SPAN)
+        only_limited = [each.is_limited and not each.size for each in given]
+        self._within_limits = np.where(only_limited, np.maximum(1 / (_ANY_LENGTH * spans), 1), 0)
 
         # A class with a box of its own is one more row. Users do not all give the height last.
         sides = np.array([*table.sides, *(given[k].size for k in self._boxed)])
@@ -61,6 +67,7 @@ class Sizes:
         longest = sides.max()
         errors = np.log((longest + _NOISE) / (self._lengths + _NOISE))
         classes[self._lengthy] = [_density(e, _LONGEST_SPREAD, _HIDDEN[0]) / _ANY_LENGTH for e in errors]
+        classes = np.maximum(classes, self._within_limits)
         fits = np.log(np.concatenate([ratios[:things], classes]) + _LEAST_FIT)
         fits[things:][(longest < self._least) | (longest > self._most)] = RULED_OUT
         return fits

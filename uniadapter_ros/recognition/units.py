@@ -9,11 +9,10 @@ import numpy as np
 from uniadapter_ros.objects.observation import Observation
 
 _EXACT = 0.002  # how closely a normalised object fills the unit sphere
-_NEARLY = 0.1  # and how closely a part of its points does
+_NEARLY = 0.12  # and how closely a noisy part of it does
 _HUGE = 60.0  # metres; no segmented object is this long
-_OVER_HUGE = 5  # unless a class is, in which case this many times its length
 _LARGE = 6.0  # metres; in a stream, few objects are longer than this
-_OVER_LARGE = 20  # and this many times the largest class
+_OVER_CLASSES = 5  # either limit is at least this many times the largest class
 _RECENT = 20  # objects that speak for a stream
 _MOST = 0.7  # the share of them that decides
 _FEWEST = 3
@@ -51,14 +50,14 @@ class UnitWatch:
 
 def looks_normalised(observation: Observation) -> bool:
     """Whether it lies about the origin and about fills the unit sphere, as data sets of CAD models do."""
-    if abs(observation.sample.radius - 1) > 1 / 2 or np.linalg.norm(observation.points.mean(0)) > 1 / 2:
-        return False
-    return 1 - _NEARLY < _radius(observation.points) < 1 + _EXACT
+    sample = observation.sample  # which has no strays
+    points = sample.radius * sample.xyz + (observation.centre - observation.pose.translation)
+    return sample.radius > 1 / 2 and abs(_radius(points) - 1) < _NEARLY
 
 
 def _proof(observation: Observation, longest: float) -> str:
     """Why this one object cannot be in metres, if it cannot."""
-    if observation.sample.sides.max() > max(_HUGE, _OVER_HUGE * longest):
+    if observation.sample.sides.max() > max(_HUGE, _OVER_CLASSES * longest):
         return _TOO_LARGE
     if abs(observation.sample.radius - 1) > 1 / 2:
         return ""
@@ -68,7 +67,7 @@ def _proof(observation: Observation, longest: float) -> str:
 
 
 def _suspicion(observation: Observation, longest: float) -> str:
-    if longest and observation.sample.sides.max() > max(_LARGE, _OVER_LARGE * longest):
+    if longest and observation.sample.sides.max() > max(_LARGE, _OVER_CLASSES * longest):
         return _TOO_LARGE
     return _NORMALISED if looks_normalised(observation) else ""
 

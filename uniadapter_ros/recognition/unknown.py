@@ -40,10 +40,9 @@ class Judge:
         self._things = kin.members.shape[1]
         self._rivals = np.flatnonzero(kin.rivals)
         # A class in the table is the mixture of its kinds. Any other is, for one half, as it was worded.
-        self._as_worded = np.where(kin.doubts > 0, (1 + kin.doubts) / 2, 0)
         self._sized = np.array([bool(spec.dimensions.size) for spec in classes], bool)
-        self._described = np.array([bool(spec.description) for spec in classes], bool)
-        self._as_worded[self._described] = np.maximum(self._as_worded[self._described], 1 / 2)
+        particular = [bool(spec.description or spec.dimensions) for spec in classes]
+        self._as_worded = np.where((kin.doubts > 0) | particular, (1 + kin.doubts) / 2, 0)
         self._as_worded[self._sized] = 1
 
     def chance(self, evidence: Mapping[str, np.ndarray], points: int) -> float:

@@ -44,7 +44,7 @@ class Player:
         )
         self._until(  # or the answers would depend on when it joins
             lambda: self._health.get("image model") != "loading",
-            f"{self._target} is still loading its image model: try again when its log says that it has joined",
+            f"{self._target} is still loading its image model: try again when that has joined",
         )
         self.topic = self._inputs()[0]
         kinds = {

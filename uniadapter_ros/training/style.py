@@ -11,9 +11,10 @@ import numpy as np
 from tqdm import tqdm
 
 from uniadapter_ros import load_encoder
+from uniadapter_ros.encoders.cameras import cameras
 from uniadapter_ros.encoders.render import Surface
 from uniadapter_ros.encoders.style import STYLE
-from uniadapter_ros.encoders.views import ViewsEncoder, cameras
+from uniadapter_ros.encoders.views import ViewsEncoder
 from uniadapter_ros.evaluation.archives import read_archive
 from uniadapter_ros.objects.preparation import sample_of
 from uniadapter_ros.objects.scene import lone_object
