@@ -157,6 +157,7 @@ class Classifier:
             with self._step:
                 settings, recognizer = self._state
                 views = [(evidence, 1.0) for evidence in recognizer.take(sightings)] if sightings else []
+                recognizer.coach(views)
             belief = recognizer.conclude(views) if views else None
             predictions.append(Prediction.of(observation, observation.id or str(number), belief, settings))
         return predictions

@@ -26,7 +26,7 @@ _MATCHED_VIEWS = 3  # of one object; comparing a view with thousands of examples
 
 @dataclass(frozen=True, eq=False)
 class Recognizer:
-    """`embed` is slow and pure, `score` and `conclude` are pure, and `take` and `learn` adapt."""
+    """`embed` (slow), `score` and `conclude` are pure; `take`, `learn` and `coach` adapt."""
 
     listed: Sequence[ClassSpec]  # all of `classes`; the recipe leaves out those that rest on examples
     recipe: Recipe
@@ -79,6 +79,13 @@ class Recognizer:
             journal.append(evidence.embedding)
         self.counters.counts.update(learned=1, relabelled=int(relabelled))
         return replace(evidence, probabilities=probabilities, learned=True)
+
+    def coach(self, views: Weighted) -> None:
+        """Teach the lead what all evidence says of an object that it and a slow channel have learned."""
+        learned = self._by_channel([view for view in views if view[0].learned])
+        if len(self.worded) and self.lead in learned and len(learned) > 1:
+            newest, _ = learned[self.lead][-1]
+            self.lead.teach(newest.embedding, self._fused(views))
 
     def score(self, sighting: Sighting) -> Evidence:
         """A sighting as the channels now see it."""

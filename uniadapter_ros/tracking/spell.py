@@ -142,6 +142,7 @@ class Spell:
         (evidence,) = recognizer.take([sighting], self.lead_views.weighted(recognizer, self._fullest))
         if evidence.learned:
             self.lead_views.learn_newest(recognizer)
+            recognizer.coach([*self.lead_views.weighted(recognizer, self._fullest), (evidence, 1.0)])
         return evidence
 
     def add_slow(self, evidence: Evidence, stand_in: bool = False) -> None:
