@@ -165,7 +165,8 @@ class Recognizer:
                 support[channel.witness.kind] = _mean(said)
         if (fits := _pooled_fits(views)) is not None:
             support["size"] = fits
-        return self.judge.chance(support, max(len(evidence.sample.xyz) for evidence, _ in views))
+        samples = [evidence.sample for evidence, _ in views]
+        return self.judge.chance(support, max(samples, key=lambda sample: len(sample.xyz)))
 
     def _taught_shares(self, views: Weighted) -> np.ndarray:
         own = [view for view in views if self._channel(view[0].embedding) is self.lead]

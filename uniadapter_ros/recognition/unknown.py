@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.special import expit
 
+from uniadapter_ros.objects.observation import Sample
 from uniadapter_ros.recognition.size import RULED_OUT
 from uniadapter_ros.vocabulary.classes import ClassSpec
 from uniadapter_ros.vocabulary.kin import Kin
@@ -19,17 +20,18 @@ STRANGER = 0.5  # the chance of having no listed name above which an object is `
 _WEIGHTS = {"image": 0.5, "shape": 0.65, "size": 0.8}  # of each kind of evidence
 # How many nats better than the mean rival the classes must explain an object, by the evidence at hand.
 _BARS = {
-    frozenset({"image", "shape", "size"}): 2.0,
-    frozenset({"shape", "size"}): 1.3,
-    frozenset({"image", "size"}): 1.5,
-    frozenset({"size"}): 0.0,
-    frozenset({"image", "shape"}): 0.3,
-    frozenset({"image"}): -0.5,
+    frozenset({"image", "shape", "size"}): 2.2,
+    frozenset({"shape", "size"}): 1.8,
+    frozenset({"image", "size"}): 2.0,
+    frozenset({"size"}): 0.6,
+    frozenset({"image", "shape"}): 0.7,
+    frozenset({"image"}): -0.2,
     frozenset({"shape"}): -0.5,
 }
 _MANY_CLASSES = 0.27  # the bar rises by this times the logarithm of their number, as one may fit by luck
 _ENOUGH_POINTS = 256  # a sparser object resembles nothing well,
-_SPARSE = 1.5  # so the bar falls by this times the logarithm of the shortfall
+_SPARSE = 1.5  # so the bar falls by this times the logarithm of the shortfall,
+_NO_COLOUR = 0.7  # by this where the image model sees no colour,
 _NO_KIN = 1.5  # and by this for a class of which only the name is known
 _SLOPE = 1.3  # from nats to the logit of the chance
 
@@ -45,8 +47,8 @@ class Judge:
         self._as_worded = np.where((kin.doubts > 0) | particular, (1 + kin.doubts) / 2, 0)
         self._as_worded[self._sized] = 1
 
-    def chance(self, evidence: Mapping[str, np.ndarray], points: int) -> float:
-        """That an object of this many points is a stranger, from each kind of evidence's [T + K] support."""
+    def chance(self, evidence: Mapping[str, np.ndarray], sample: Sample) -> float:
+        """That an object is a stranger, from each kind of evidence's [T + K] support and its fullest view."""
         if not evidence:
             return 0.0
         support = np.sum([_WEIGHTS[kind] * own for kind, own in evidence.items()], 0)
@@ -60,6 +62,8 @@ class Judge:
         # With every thing listed there is no rival, and chance itself takes its place.
         rival = things[self._rivals].mean() if len(self._rivals) else np.exp(-support.max())
         bar = _BARS[frozenset(evidence)] + _MANY_CLASSES * np.log(len(classes))
-        bar += _SPARSE * np.log(min(points / _ENOUGH_POINTS, 1))
+        bar += _SPARSE * np.log(min(len(sample.xyz) / _ENOUGH_POINTS, 1))
+        if "image" in evidence and sample.rgb is None:
+            bar -= _NO_COLOUR
         tiny = np.finfo(float).tiny
         return float(expit(_SLOPE * (bar + np.log(rival + tiny) - np.log(classes.sum() + tiny))))
