@@ -92,6 +92,12 @@ class Channel:
         """How many prototypes are held, and how many could be."""
         return self.adapter.fill if self.adapter else (0, 0)
 
+    def unadapted(self, embedding: Embedding) -> np.ndarray:
+        """[K] probabilities, as if nothing had been learned."""
+        if self.adapter is None:
+            return np.zeros(0)
+        return softmax(self.adapter.cosines(self._pooled(embedding, self.adapter)) / self.encoder.temperature)
+
     def score(self, embedding: Embedding) -> np.ndarray:
         """[K] probabilities. Nothing changes."""
         if self.adapter is None:

@@ -27,6 +27,7 @@ class Evidence:
     generation: int  # of the channels
     support: np.ndarray | None  # [T + K], from the channel's witness
     fits: np.ndarray | None  # [T + K], from size
+    unadapted: np.ndarray  # [K] probabilities, from the encoder alone
     probabilities: np.ndarray  # [K], from the adapter
     learned: bool = False  # the adapter has taken it in
 

@@ -19,12 +19,22 @@ class Weights(NamedTuple):
     size: float
 
 
+class Opinion(NamedTuple):
+    """One channel's [K] probabilities."""
+
+    channel: Channel
+    adapted: np.ndarray
+    unadapted: np.ndarray
+
+
 # A small object, or a photograph, is clear to an image model. A rendering of a rough scan is not.
-_CLEAR = Weights(open=0.8, trained=0.7, untrained=0.28, size=0.7)
+_CLEAR = Weights(open=0.88, trained=0.75, untrained=0.32, size=0.78)
 _ROUGH = Weights(open=0.5, trained=0.58, untrained=0.33, size=0.75)
 _SMALL = 0.35  # metres, up to which an object counts as clear
 _LARGE = 0.9  # and from which as rough
-_ALONE = 1.2  # how much more a lone channel counts, with no other to repeat what it says
+_ALONE = 1.1  # how much more a lone channel counts, with no other to repeat what it says
+# Each adapter corrects its own encoder's bias, and so do the other channels. In full, that is done twice.
+_ADAPTED = 0.5  # the share of an adapter's correction that counts beside another channel
 _LEAST = 1e-6  # probability, so that no channel can veto a name
 
 
@@ -37,15 +47,18 @@ def roughness(length: float | None, photographed: bool) -> float:
     return float(np.clip(np.log(length / _SMALL) / np.log(_LARGE / _SMALL), 0, 1))
 
 
-def fuse(opinions: Sequence[tuple[Channel, np.ndarray]], fits: np.ndarray | None, rough: float) -> np.ndarray:
+def fuse(opinions: Sequence[Opinion], fits: np.ndarray | None, rough: float) -> np.ndarray:
     """[K] probabilities, from each channel's and the [K] fits of size. A lone channel's stand unchanged."""
     if len(opinions) == 1 and fits is None:
-        return opinions[0][1]
+        return opinions[0].adapted
     weights = Weights(*(clear + rough * (other - clear) for clear, other in zip(_CLEAR, _ROUGH, strict=True)))
-    logits = np.sum([_logits(channel, probabilities, weights) for channel, probabilities in opinions], 0)
-    if fits is not None:
-        logits += weights.size * fits
-    return softmax(logits * (_ALONE if len(opinions) == 1 else 1))
+    logits = 0.0 if fits is None else weights.size * fits
+    if len(opinions) == 1:
+        return softmax(_ALONE * (logits + _logits(opinions[0].channel, opinions[0].adapted, weights)))
+    for channel, adapted, unadapted in opinions:
+        logits += _ADAPTED * _logits(channel, adapted, weights)
+        logits += (1 - _ADAPTED) * _logits(channel, unadapted, weights)
+    return softmax(np.asarray(logits))
 
 
 def _logits(channel: Channel, probabilities: np.ndarray, weights: Weights) -> np.ndarray:

@@ -13,7 +13,7 @@ from uniadapter_ros.objects.preparation import sample_of
 from uniadapter_ros.recognition.channel import Channel, Recipe, embed_samples, with_photos
 from uniadapter_ros.recognition.evidence import Belief, Evidence, Sighting, Weighted
 from uniadapter_ros.recognition.examples import TaughtExamples
-from uniadapter_ros.recognition.fusion import fuse, roughness
+from uniadapter_ros.recognition.fusion import Opinion, fuse, roughness
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.matching import Matcher, Traits
 from uniadapter_ros.recognition.size import Sizes
@@ -81,11 +81,18 @@ class Recognizer:
         return replace(evidence, probabilities=probabilities, learned=True)
 
     def coach(self, views: Weighted) -> None:
-        """Teach the lead what all evidence says of an object that it and a slow channel have learned."""
+        """Teach each channel what all of them and size say of an object that several have learned.
+
+        No adapter has a part in the lesson, or it would confirm its own mistakes.
+        """
         learned = self._by_channel([view for view in views if view[0].learned])
-        if len(self.worded) and self.lead in learned and len(learned) > 1:
-            newest, _ = learned[self.lead][-1]
-            self.lead.teach(newest.embedding, self._fused(views))
+        if len(self.worded) and len(learned) > 1:
+            lesson = self._fused(
+                [(replace(each, probabilities=each.unadapted), weight) for each, weight in views]
+            )
+            for channel, own in learned.items():
+                newest, _ = own[-1]
+                channel.teach(newest.embedding, lesson)
 
     def score(self, sighting: Sighting) -> Evidence:
         """A sighting as the channels now see it."""
@@ -117,9 +124,11 @@ class Recognizer:
 
     def _examine(self, sighting: Sighting) -> Evidence:
         """All of the evidence that no adapter has a part in."""
-        support = self._channel(sighting.embedding).support(sighting.embedding)
+        channel = self._channel(sighting.embedding)
+        support = channel.support(sighting.embedding)
         fits = self.sizes.fits(sighting.sample.sides) if self.sizes and sighting.in_metres else None
-        return Evidence(sighting, self.generation, support, fits, np.zeros(0))
+        unadapted = channel.unadapted(sighting.embedding)
+        return Evidence(sighting, self.generation, support, fits, unadapted, probabilities=unadapted)
 
     def _scored(self, evidence: Evidence) -> Evidence:
         return replace(evidence, probabilities=self._channel(evidence.embedding).score(evidence.embedding))
@@ -141,7 +150,11 @@ class Recognizer:
     def _fused(self, views: Weighted) -> np.ndarray:
         """[K] probabilities, given that the object has one of the names."""
         opinions = [
-            (channel, _mean([(evidence.probabilities, weight) for evidence, weight in own]))
+            Opinion(
+                channel,
+                _mean([(evidence.probabilities, weight) for evidence, weight in own]),
+                _mean([(evidence.unadapted, weight) for evidence, weight in own]),
+            )
             for channel, own in self._by_channel(views).items()
         ]
         photographed = any(evidence.embedding.photo is not None for evidence, _ in views)
