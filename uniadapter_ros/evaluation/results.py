@@ -33,8 +33,8 @@ def summarise(source: Path, bench: Bench, outcome: Outcome, precision: float) ->
             figures = fmean(accuracies), interval(accuracies), fmean(changes), interval(changes)
             ece = fmean(s.calibration_error for s, _ in pairs)
             unrejected = fmean(s.accuracy_without_rejection for s, _ in pairs)
-            values = condition, order, method, pairs[0][0].count, *figures, ece, unrejected
-            rows.append(dict(zip(ROW_COLUMNS, values, strict=True)))
+            row = condition, order, method, pairs[0][0].count, *figures, ece, unrejected
+            rows.append(dict(zip(ROW_COLUMNS, row, strict=True)))
     methods = {
         method: {
             "labels": dict(detail.labels.most_common()),
