@@ -13,11 +13,14 @@ from uniadapter_ros.evaluation.corruptions import CORRUPTIONS, corrupt
 from uniadapter_ros.evaluation.datasets import open_datasets
 from uniadapter_ros.evaluation.metrics import Detail, Score, interval
 from uniadapter_ros.evaluation.orders import stream_order
+from uniadapter_ros.evaluation.truth import NumberedTruth, TableTruth
 from uniadapter_ros.geometry.boxes import upright_box
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.sampling import to_unit_sphere
 from uniadapter_ros.inputs.bags import CLOUD, Bag, Record, typestore
+from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.recording import cloud_message, serialized, truth_message, write_bag
+from uniadapter_ros.objects.scene import find_objects
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.recognition.evidence import Belief
 from uniadapter_ros.settings import Settings
@@ -172,6 +175,33 @@ def test_truth_from_a_topic(tmp_path, capsys, truth):
         12,
         100,
     )
+
+
+@pytest.mark.parametrize(
+    ("title", "ticks", "start"),
+    [
+        *(("stamp", 10**power, 1_700_000_000) for power in (0, 3, 6, 9)),
+        ("stamp", 1, 5000),
+        ("Time [ms]", 1000, 2),
+    ],
+)
+def test_a_truth_tables_stamps_in_any_unit(tmp_path, title, ticks, start):
+    (tmp_path / "t.csv").write_text(f"{title},id,label\n{start * ticks},0,0\n{(start + 1) * ticks},0,1\n")
+    truth = NumberedTruth(TableTruth(tmp_path / "t.csv"), ["", "table"])
+    stamps = [(start + n) * 10**9 + 10**6 for n in range(3)]
+    scenes = [find_objects(Frame([row_of([CHAIR.xyz])], stamp), Settings()) for stamp in stamps]
+    assert [truth.names(0, 0, scene) for scene in scenes] == [[None], ["table"], [None]]
+
+
+def test_class_numbers_without_a_name_are_left_out_of_a_data_set(tmp_path):
+    for number in (0, 2, 3):
+        (tmp_path / str(number)).mkdir()
+        np.save(tmp_path / f"{number}/a.npy", CHAIR.xyz + number)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["data"], file["label"] = [CHAIR.xyz + number for number in (0, 2, 3)], [0, 2, 3]
+    for path in (tmp_path, tmp_path / "a.h5"):
+        (dataset,) = open_datasets(path, Settings(), ["", "bed", "chair", "table"])
+        assert dataset.labels == ["chair", "table"] and round(dataset.read(0).xyz[:, 0].mean()) == 2
 
 
 def test_truth_from_a_field_and_from_corrected_predictions(tmp_path, capsys):

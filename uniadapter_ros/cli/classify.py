@@ -1,5 +1,6 @@
 """`uniadapter classify`: the objects in cloud files."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,20 +10,23 @@ from uniadapter_ros.errors import CloudError
 from uniadapter_ros.inputs.files import cloud_files, read_cloud
 from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.objects.segment import units_hint
 from uniadapter_ros.prediction import Prediction
 
 _BATCH = 64
 
+_log = logging.getLogger(__name__)
+
 
 def classify_files(
-    classifier: Classifier, paths: Sequence[Path]
+    classifier: Classifier, paths: Sequence[Path], columns: Sequence[str] = ()
 ) -> Iterator[tuple[Path, Prediction | CloudError]]:
     """Each object of each file or folder. A file that cannot be read gives its error, and the rest go on."""
     files = [file for path in paths for file in ((cloud_files(path) or [path]) if path.is_dir() else [path])]
     waiting: list[tuple[Path, Observation]] = []
     for number, file in enumerate(files, 1):
         try:
-            waiting += [(file, observation) for observation in _objects(classifier, file)]
+            waiting += [(file, observation) for observation in _objects(classifier, file, columns)]
         except CloudError as error:
             yield file, error
         if len(waiting) >= _BATCH or number == len(files):
@@ -31,12 +35,18 @@ def classify_files(
             waiting = []
 
 
-def _objects(classifier: Classifier, file: Path) -> list[Observation]:
-    cloud = read_cloud(file, classifier.settings)
+def _objects(classifier: Classifier, file: Path, columns: Sequence[str]) -> list[Observation]:
+    cloud = read_cloud(file, classifier.settings, columns)
+    hint = units_hint(cloud.xyz, classifier.settings)
     try:
         objects = classifier.find(Frame([cloud])).objects
         if not objects:
-            raise CloudError("no object was found in it" if len(cloud) else "it has no valid points")
+            problem = "no object was found in it" if len(cloud) else "it has no valid points"
+            raise CloudError(f"{problem}; {hint}" if hint else problem)
     except CloudError as error:
         raise CloudError(f"{file}: {error}") from error
+    except MemoryError as error:
+        raise CloudError(f"{file}: there is not enough memory to find its objects") from error
+    if hint:
+        _log.warning("%s: %s", file, hint)
     return [replace(each, id=each.id or str(n)) for n, each in enumerate(objects)]

@@ -39,7 +39,7 @@ def classify(args: Namespace) -> int:
         if "cache" in args:
             classifier.load(args.cache)
     results, failed = [], False
-    for path, outcome in classify_files(classifier, args.files):
+    for path, outcome in classify_files(classifier, args.files, getattr(args, "columns", ())):
         if isinstance(outcome, UniAdapterError):
             print(f"uniadapter: error: {outcome}", file=sys.stderr)
             failed = True

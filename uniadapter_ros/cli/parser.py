@@ -1,11 +1,32 @@
 """The command's options. Those that are settings derive from `settings.py`."""
 
 import argparse
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
 from uniadapter_ros import __version__
 from uniadapter_ros.settings import FIELDS, RULES, split_list
+
+_SWITCHES = {f"--{name.replace('_', '-')}" for name, entry in FIELDS.items() if entry.type is bool}
+_ANSWERS = ("true", "false", "yes", "no", "on", "off", "0", "1")
+
+
+class _Parser(argparse.ArgumentParser):
+    """A switch takes the next word only if that is an answer: in `--segment FILE`, FILE stays a file."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        words = list(sys.argv[1:] if args is None else args)
+        for n, word in enumerate(words[:-1]):
+            if word in _SWITCHES and words[n + 1].casefold() not in _ANSWERS:
+                words[n] = f"{word}=true"
+        return super().parse_known_args(words, namespace)
+
+
+def numbered_list(text: str) -> list[str]:
+    """A list in which an empty item keeps its place."""
+    return split_list(re.sub(r"(^\[?|,)\s*(?=,)", r"\1N/A", text))
 
 
 def positive(text: str) -> int:
@@ -42,28 +63,36 @@ def _command(commands: Any, name: str, summary: str, settings: bool = True) -> A
     return parser.add_argument
 
 
+def _columns_option(option: Any) -> None:
+    option(
+        "--columns",
+        type=split_list,
+        metavar="NAMES",
+        help="of text, NumPy and .bin files, as in x,y,z,_,r,g,b,label; _ is not used",
+    )
+
+
 def _dataset_options(option: Any) -> None:
     option("--severity", type=int, choices=range(1, 9), metavar="1-5", help="of the corruptions (default 5)")
     option("--seed", type=natural, help="of the corruptions, and the first of the orders (default 0)")
     option("--limit", type=positive, help="use this many random objects, or a bag's first frames")
     option(
         "--label-names",
-        type=split_list,
+        type=numbered_list,
         metavar="NAMES",
         help="names of class numbers, in order: a list, preset or file",
     )
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "uniadapter", description="Names object point clouds, and adapts as it goes."
-    )
+    parser = _Parser("uniadapter", description="Names object point clouds, and adapts as it goes.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     option = _command(commands, "classify", "Name the objects in cloud files.")
     option("files", nargs="+", type=Path, metavar="FILE", help="a cloud or mesh file, or a folder of them")
     option("--cache", type=Path, help="start from this cache, which is not changed")
+    _columns_option(option)
 
     option = _command(commands, "evaluate", "Compare methods on a bag or a data set, and write a report.")
     option("source", type=Path, metavar="SOURCE")

@@ -1,5 +1,7 @@
 """Labelled objects in one .npz file."""
 
+import math
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,14 +12,25 @@ import numpy as np
 
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.inputs.formats.arrays import declared
+
+MAX_POINTS = 100_000_000  # of a data set that is held in memory
+
+
+def check_array(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuse an array by its header, before any of it is read."""
+    if math.prod(shape) * max(dtype.itemsize, 8) > MAX_POINTS * 3 * 8:
+        raise ValueError(f"its {name} of shape {list(shape)} are past the limit of {MAX_POINTS:,} points")
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
         with np.load(path, allow_pickle=False) as archive:
+            for key in archive.files:
+                check_array(key, *declared(archive, key))
             yield archive
-    except (KeyError, ValueError, IndexError, OSError, EOFError, TypeError, BadZipFile) as error:
+    except (KeyError, ValueError, IndexError, OSError, EOFError, TypeError, BadZipFile, zlib.error) as error:
         raise UniAdapterError(f"cannot read {path}: {error}") from error
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from uniadapter_ros.errors import UniAdapterError
-from uniadapter_ros.evaluation.archives import read_archive
+from uniadapter_ros.evaluation.archives import check_array, read_archive
 from uniadapter_ros.evaluation.corruptions import CLEAN, corrupt
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.inputs.files import cloud_files, read_cloud
@@ -47,16 +48,19 @@ class Dataset:
         )
 
 
-def open_datasets(path: Path, settings: Settings, label_names: Sequence[str] = ()) -> list[Dataset]:
+def open_datasets(
+    path: Path, settings: Settings, label_names: Sequence[str] = (), columns: Sequence[str] = ()
+) -> list[Dataset]:
     """One data set, or one for each domain of PointDA-10 or GraspNetPC-10.
 
-    `label_names` names the class numbers of a layout that has only numbers.
+    `label_names` names the class numbers of a layout that has only numbers; one with an empty name is left
+    out. `columns` names those of cloud files that have no titles.
     """
     try:
-        datasets = _open(path, settings, label_names)
+        datasets = _open(path, partial(_read_whole, settings, columns), label_names)
     except UniAdapterError:
         raise
-    except (OSError, KeyError, ValueError, EOFError) as error:
+    except (OSError, KeyError, ValueError, EOFError, MemoryError) as error:
         raise UniAdapterError(f"cannot read the data set at {path}: {error}") from error
     if not datasets or not all(dataset.labels for dataset in datasets):
         raise UniAdapterError(
@@ -65,7 +69,11 @@ def open_datasets(path: Path, settings: Settings, label_names: Sequence[str] = (
     return datasets
 
 
-def _open(path: Path, settings: Settings, names: Sequence[str]) -> list[Dataset]:
+def _read_whole(settings: Settings, columns: Sequence[str], file: Path) -> Cloud:
+    return read_cloud(file, replace(settings, id_field="none"), columns)
+
+
+def _open(path: Path, read_file: Callable[[Path], Cloud], names: Sequence[str]) -> list[Dataset]:
     if not path.exists():
         raise UniAdapterError(f"there is nothing at {path}")
     if path.is_file():
@@ -85,10 +93,10 @@ def _open(path: Path, settings: Settings, names: Sequence[str]) -> list[Dataset]
         ]
         return [_hdf5(path.name, files, names)]
     if domains := [path / name for name in ("modelnet", "shapenet", "scannet") if (path / name).is_dir()]:
-        return [dataset for domain in domains for dataset in _open(domain, settings, names)]
+        return [dataset for domain in domains for dataset in _open(domain, read_file, names)]
     if cameras := sorted(path.glob("test/Real/*/")):
-        return [_class_folders(camera, settings, names) for camera in cameras if camera.is_dir()]
-    return [_class_folders(path, settings, names)]
+        return [_class_folders(camera, read_file, names) for camera in cameras if camera.is_dir()]
+    return [_class_folders(path, read_file, names)]
 
 
 def _z_up(cloud: Cloud) -> Cloud:
@@ -107,8 +115,12 @@ def _numbered(
         )
     if len(points) != len(labels):
         raise UniAdapterError(f"{name} has {len(points)} clouds but {len(labels)} labels")
+    named = [n for n, k in enumerate(labels) if names[k]]
     return Dataset(
-        name, [names[k] for k in labels], lambda n: _z_up(Cloud.from_array(points[n][..., :3])), names
+        name,
+        [names[labels[n]] for n in named],
+        lambda n: _z_up(Cloud.from_array(points[named[n]][..., :3])),
+        list(dict.fromkeys(filter(None, names))),
     )
 
 
@@ -118,13 +130,15 @@ def _hdf5(name: str, files: Sequence[Path], names: Sequence[str]) -> Dataset:
     points, labels = [], []
     for path in files:
         with h5py.File(path, "r") as file:
+            check_array("clouds", (*file["data"].shape[:-1], 3), file["data"].dtype)
+            check_array("labels", file["label"].shape, file["label"].dtype)
             points += list(file["data"][..., :3])
             labels.append(file["label"][:].ravel())
     return _numbered(name, points, np.concatenate(labels), names)
 
 
 def _corruption_benchmark(folder: Path, names: Sequence[str]) -> Dataset:
-    labels = np.load(folder / "label.npy")
+    labels = np.load(folder / "label.npy", mmap_mode="r")
 
     def variant(corruption: str, severity: int) -> Dataset:
         wanted = (
@@ -143,7 +157,7 @@ def _corruption_benchmark(folder: Path, names: Sequence[str]) -> Dataset:
     return replace(outline, read=lambda n: variant(CLEAN, 0).read(n), published=variant)
 
 
-def _class_folders(folder: Path, settings: Settings, names: Sequence[str]) -> Dataset:
+def _class_folders(folder: Path, read_file: Callable[[Path], Cloud], names: Sequence[str]) -> Dataset:
     files = [file for file in cloud_files(folder) if file.parent != folder]
     # PointDA-10 and ModelNet keep a train and a test folder in each class.
     tests = [file for file in files if file.relative_to(folder).parts[1] == "test"]
@@ -154,16 +168,25 @@ def _class_folders(folder: Path, settings: Settings, names: Sequence[str]) -> Da
         for name in (file.relative_to(folder).parts[0] for file in files)
     ]
     if labels and all(label.isdecimal() for label in labels):
-        numbers = sorted(set(labels), key=int)
-        if len(names) != len(numbers):
-            raise UniAdapterError(
-                f"{folder} has {len(numbers)} numbered class folders: name them, in order, with --label-names"
-            )
-        labels = [names[numbers.index(label)] for label in labels]
+        labels = _folder_names(folder, [int(label) for label in labels], names)
+        files = [file for file, label in zip(files, labels, strict=True) if label]
+        labels = list(filter(None, labels))
 
     def read(n: int) -> Cloud:
-        cloud = read_cloud(files[n], replace(settings, id_field="none"))
+        cloud = read_file(files[n])
         # PointDA-10's ShapeNet is Y-up, except for its plants.
         return _z_up(cloud) if tests and folder.name == "shapenet" and labels[n] != "plant" else cloud
 
     return Dataset(folder.resolve().name, labels, read)
+
+
+def _folder_names(folder: Path, labels: Sequence[int], names: Sequence[str]) -> list[str]:
+    """The numbers index the names. With just one name a folder, the names go to the folders in order."""
+    numbers = sorted(set(labels))
+    if numbers[-1] < len(names):
+        return [names[label] for label in labels]
+    if len(names) != len(numbers):
+        raise UniAdapterError(
+            f"{folder} has {len(numbers)} numbered class folders: name them, in order, with --label-names"
+        )
+    return [names[numbers.index(label)] for label in labels]

@@ -19,8 +19,10 @@ from uniadapter_ros.evaluation.orders import stream_order
 from uniadapter_ros.evaluation.truth import Truth
 from uniadapter_ros.inputs.bags import Bag, Moment
 from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.objects.gravity import axes_hint
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.scene import Scene, find_objects, lone_object
+from uniadapter_ros.objects.segment import units_hint
 from uniadapter_ros.prediction import Prediction
 
 PREDICTION_COLUMNS = ("frame", "object", "stamp", "id", "track", "label", "confidence", "x", "y", "z")
@@ -120,11 +122,13 @@ def run_bag(
                 continue
             outcome.preparing.add(time.perf_counter() - began)
             outcome.frames += 1
-            if scene.warning:
-                outcome.note(scene.warning)
+            for warning in _warnings(scene, bench):
+                outcome.note(warning)
             names: Sequence[str | None] = [None] * len(scene.objects)
             if truth:
                 names = truth.names(number, moment.clouds[0].time, scene)
+            if any(name and name.isdecimal() and name not in bench.classes for name in names):
+                outcome.note("the truth holds class numbers that have no name: give them with --label-names")
             for method, classifier in classifiers.items():
                 detail = outcome.details[method]
                 predictions = classifier.follow(scene)
@@ -135,6 +139,13 @@ def run_bag(
                     if method == bench.settings.adapter:
                         yield [number, n, *_row(prediction, scene.frame.stamp)]
             place += len(names)
+    outcome.problems.update(bag.problems)
+
+
+def _warnings(scene: Scene, bench: Bench) -> Iterator[str]:
+    largest = max(scene.frame.clouds, key=len).xyz
+    hints = axes_hint(scene.frame.frame_id, largest), units_hint(largest, bench.settings)
+    return filter(None, (scene.warning, *hints))
 
 
 def _scene_of(

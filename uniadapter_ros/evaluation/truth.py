@@ -4,6 +4,8 @@ import math
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,13 +20,24 @@ from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.objects.scene import Scene
 from uniadapter_ros.support.tables import find_table, read_text
+from uniadapter_ros.vocabulary.class_entries import class_number
+
+
+def _stamp_titles(unit: str) -> list[str]:
+    forms = (unit, f"({unit})", f"[{unit}]")
+    return [f"{title} {form}" for title in ("stamp", "timestamp", "time") for form in forms]
+
 
 _SAME_MOMENT = 0.05  # seconds between a frame's stamp and its truth's
 _WINDOW = 5 * 10**9  # how much earlier or later truth may have been recorded
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}  # in a second
+_STAMPS = {f"stamp ({unit})": ticks for unit, ticks in _TICKS.items()}
+_LONGEST_BAG = 7 * 86_400  # seconds
 _COLUMNS = {
     "frame": ("frame",),
     "object": ("object",),
     "stamp": ("stamp", "timestamp", "time"),
+    **{f"stamp ({unit})": _stamp_titles(unit) for unit in _TICKS},
     "id": ("id", "object id", "instance id", "instance"),
     "label": ("truth", "true label", "label", "class", "class name", "class id", "name"),
 }
@@ -43,7 +56,24 @@ class FieldTruth:
 
     def names(self, number: int, time: int, scene: Scene) -> list[str | None]:
         values = [-1 if truth is None else truth for truth in scene.truths]
-        return [self._classes.get(value, f"class {value}") if value >= 0 else None for value in values]
+        return [(self._classes.get(value, str(value)) or None) if value >= 0 else None for value in values]
+
+
+class NumberedTruth:
+    """A truth whose names may be class numbers, which index `classes`. An empty name is no truth."""
+
+    def __init__(self, truth: Truth, classes: Sequence[str]) -> None:
+        self._truth = truth
+        self._classes = dict(enumerate(classes))
+
+    def names(self, number: int, time: int, scene: Scene) -> list[str | None]:
+        return [name and self._named(name) for name in self._truth.names(number, time, scene)]
+
+    def _named(self, name: str) -> str | None:
+        number = class_number(name)
+        if number is None:
+            return name
+        return (self._classes.get(number, name) or None) if number >= 0 else None
 
 
 class TopicTruth:
@@ -52,6 +82,8 @@ class TopicTruth:
     def __init__(self, bag: Bag, topic: str, tree: TransformTree, gravity_frame: str) -> None:
         self._records, self._tree, self._gravity_frame = bag.records([topic]), tree, gravity_frame
         self._window: deque[Record] = deque()
+        self._first = next(bag.records([topic]), None)
+        self._by_stamp: bool | None = None
 
     def names(self, number: int, time: int, scene: Scene) -> list[str | None]:
         frame, objects = scene.frame, scene.objects
@@ -77,9 +109,15 @@ class TopicTruth:
 
     def _near(self, time: int, stamp: int) -> list[tuple[Any, str]]:
         """The detections, with their frames, of the moment nearest to this stamp."""
+        if self._by_stamp is None and self._first:
+            # Truth that was added later is not logged on the recorder's clock; then only stamps count.
+            delay = self._first.time - stamp_of(self._first.message)
+            self._by_stamp = bool(stamp) and abs(delay - (time - stamp)) > _WINDOW / 2
+        if self._by_stamp:
+            time = stamp
         window = self._window
         while (not window or window[-1].time < time + _WINDOW) and (record := next(self._records, None)):
-            window.append(record)
+            window.append(replace(record, time=stamp_of(record.message)) if self._by_stamp else record)
         while window and window[0].time < time - _WINDOW:
             window.popleft()
         nearest = min(
@@ -135,7 +173,7 @@ class TableTruth:
                 )
             columns = rows[0][1].keys()
             self._which = "object" if {"frame", "object"} <= columns or "id" not in columns else "id"
-            self._when = next((name for name in ("frame", "stamp") if name in columns), None)
+            self._when = next((name for name in ("frame", "stamp", *_STAMPS) if name in columns), None)
             for line, row in rows:
                 self._add(line, row)
         except UniAdapterError as error:
@@ -143,27 +181,32 @@ class TableTruth:
         self._times = sorted({time for time, _ in self._rows})
 
     def _add(self, line: int, row: dict[str, str]) -> None:
-        try:
-            time = float(row[self._when].replace(",", ".")) if self._when else 0.0
-        except ValueError:
-            raise UniAdapterError(
-                f"line {line}: {self._when} '{row[self._when or '']}' is not a number"
-            ) from None
-        key = (
-            time / 1e9 if time > 1e14 else time,
-            row[self._which].replace(",", ".").removesuffix(".00").removesuffix(".0"),
-        )
+        text = row[self._when] if self._when else "0"
+        time = math.nan
+        with suppress(ValueError):
+            time = float(text.replace(",", "."))
+        if not math.isfinite(time):
+            raise UniAdapterError(f"line {line}: {self._when} '{text}' is not a number")
+        key = time, row[self._which].replace(",", ".").removesuffix(".00").removesuffix(".0")
         if row["label"] and self._rows.setdefault(key, row["label"]) != row["label"]:
             raise UniAdapterError(f"line {line} gives another label to an object that has one")
 
     def names(self, number: int, time: int, scene: Scene) -> list[str | None]:
-        when = {"frame": float(number), "stamp": scene.frame.stamp / 1e9, None: 0.0}[self._when]
+        seconds = scene.frame.stamp / 1e9
+        ticks = self._ticks(seconds)
+        when = {"frame": float(number), None: 0.0}.get(self._when, seconds * ticks)
         after = bisect_left(self._times, when)
         nearest = min(
             self._times[max(after - 1, 0) : after + 1], key=lambda t: abs(t - when), default=math.inf
         )
-        when = nearest if abs(nearest - when) <= _SAME_MOMENT else math.inf
+        when = nearest if abs(nearest - when) <= _SAME_MOMENT * ticks else math.inf
         return [
             self._rows.get((when, item.id if self._which == "id" and item.id else str(n)))
             for n, item in enumerate(scene.objects)
         ]
+
+    def _ticks(self, seconds: float) -> int:
+        """A second in the table's unit: the title's, or the first that puts the table within the bag."""
+        if self._when != "stamp" or not self._times:
+            return _STAMPS.get(self._when or "", 1)
+        return next((t for t in _TICKS.values() if self._times[-1] / t <= seconds + _LONGEST_BAG), 1)

@@ -1,41 +1,36 @@
 """Reading rosbag2 and ROS 1 bags as streams, with no ROS installation."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+import logging
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-
 from uniadapter_ros.errors import CloudError, UniAdapterError
 from uniadapter_ros.inputs.bursts import Bursts
+from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.inputs.frames import Frame, read_frame
+from uniadapter_ros.inputs.storage.folder import METADATA, BagFiles, is_part
+from uniadapter_ros.inputs.storage.messages import deserialize, standard_name, typestore
+from uniadapter_ros.inputs.storage.part import Part, in_recorded_order
 from uniadapter_ros.inputs.transforms import TRANSFORM_WAIT, TransformTree
 from uniadapter_ros.settings import Settings
-from uniadapter_ros.support.tables import read_text
+
+__all__ = ["CLOUD", "DETECTIONS", "TRANSFORMS", "Bag", "Moment", "Record", "is_bag", "typestore"]
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
 DETECTIONS = "vision_msgs/msg/Detection3DArray"
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
-_SUFFIXES = (".bag", ".mcap", ".db3")
+_HISTORY = 10 * 10**9  # transforms recorded longer before a cloud would be forgotten anyway
 
-
-@cache
-def typestore() -> Any:
-    """ROS 2's standard types, and vision_msgs."""
-    store = get_typestore(Stores.ROS2_JAZZY)
-    for path in (Path(__file__).parent / "interfaces" / "vision_msgs" / "msg").glob("*.msg"):
-        store.register(get_types_from_msg(path.read_text(), f"vision_msgs/msg/{path.stem}"))
-    return store
+_log = logging.getLogger(__name__)
 
 
 def is_bag(path: Path) -> bool:
     if path.is_dir():
-        return (path / "metadata.yaml").exists() or any(file.suffix in _SUFFIXES for file in path.iterdir())
-    return path.suffix in (*_SUFFIXES, ".zstd") or path.name == "metadata.yaml"
+        return (path / METADATA).exists() or any(map(is_part, path.iterdir()))
+    return is_part(path) or path.name == METADATA
 
 
 @dataclass(frozen=True)
@@ -64,20 +59,26 @@ class Moment:
 
 
 class Bag:
-    """A bag given as its folder or as one of its files."""
+    """A bag given as its folder or as one of its files.
 
-    def __init__(self, path: Path) -> None:
-        metadata = path.parent / "metadata.yaml"
-        described = metadata.is_file() and path.name in read_text(metadata)
-        # Only the metadata says how a file or its messages are compressed.
-        if path == metadata or (described and "zstd" in read_text(metadata)):
-            path = path.parent
-        self.path, self._paths = path, [path]
-        if path.is_dir() and not (path / "metadata.yaml").exists():  # as after a recorder's crash
-            self._paths = sorted(file for file in path.iterdir() if file.suffix in _SUFFIXES)
-        with self._reader() as reader:
-            self.types: dict[str, str] = {c.topic: c.msgtype for c in reader.connections}
-            self.counts: dict[str, int] = {topic: info.msgcount for topic, info in reader.topics.items()}
+    Every whole message of a damaged bag is read. What was lost is logged, and listed in `problems`.
+    `transform_topics` are used instead of the `tf` and `tf_static` nearest to the clouds' namespace.
+    """
+
+    def __init__(self, path: Path, transform_topics: Sequence[str] = ()) -> None:
+        self.path = path.parent if path.name == METADATA else path
+        self.problems: list[str] = []
+        self._report = _reporter(self.path, self.problems)
+        try:
+            self._files = BagFiles(self.path, self._report)
+        except (UniAdapterError, OSError) as error:
+            raise UniAdapterError(f"cannot read the bag {self.path}: {error}") from error
+        self.types = _types(self._files.parts)
+        self.counts = sum((part.counts for part in self._files.parts), Counter[str]())
+        if missing := self._files.stated - self.counts:
+            listing = ", ".join(f"{count:,} of {topic}" for topic, count in sorted(missing.items()))
+            self._report(f"its files lack messages that {METADATA} counts: {listing}")
+        self._chosen = [self.topic_of(TRANSFORMS, topic, "--tf") for topic in transform_topics]
 
     def topic_of(self, kind: str, wanted: str | None, option: str) -> str:
         """The wanted topic, or else the only one of this type."""
@@ -98,25 +99,79 @@ class Bag:
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """These topics' messages, in recorded order."""
-        if not any(topic in self.types for topic in topics):
-            return
-        with self._reader() as reader:
-            for connection, time, data in reader.messages(
-                [c for c in reader.connections if c.topic in topics]
-            ):
-                yield Record(connection.topic, time, reader.deserialize(data, connection.msgtype))
+        return self._records(self._files.parts, topics)
 
     def moments(self, topic: str, settings: Settings) -> Iterator[Moment]:
-        """The frames of a cloud topic. Static transforms all come first, as they are latched."""
-        transforms, moving = list(self.records(["/tf_static"])), self.records(["/tf"])
+        """The frames of a cloud topic. Static transforms all come first, as they are latched.
+
+        Whatever their topics in the bag, transforms are given as `/tf` and `/tf_static`.
+        """
+        parts = [*self._files.earlier_parts(), *self._files.parts]
+        static = self._records(parts, self._transform_topics(parts, topic, static=True))
+        transforms = [replace(record, topic="/tf_static") for record in static]
+        moving = self.records(self._transform_topics(self._files.parts, topic, static=False))
         upcoming = next(moving, None)
+        clocks_agree = True
         for clouds in self._bursts(topic, settings):
             while upcoming and upcoming.time <= clouds[-1].time + TRANSFORM_WAIT * 1e9:
-                if upcoming.time > clouds[0].time - 10e9:  # older ones would be forgotten anyway
-                    transforms.append(upcoming)
+                if upcoming.time > clouds[0].time - _HISTORY:
+                    transforms.append(replace(upcoming, topic="/tf"))
                 upcoming = next(moving, None)
-            yield Moment(transforms, clouds)
+            moment = Moment(transforms, clouds)
+            clocks_agree = clocks_agree and self._check_clocks(moment)
+            yield moment
             transforms = []
+
+    def _records(self, parts: Sequence[Part], topics: Collection[str]) -> Iterator[Record]:
+        types = _types(parts)
+        read = Counter[str]()
+        for stored in in_recorded_order(run for part in parts for run in part.runs(topics)):
+            if (message := deserialize(stored, types[stored.topic])) is not None:
+                read[stored.topic] += 1
+                yield Record(stored.topic, stored.time, message)
+        for topic in topics:
+            count = sum(part.counts[topic] for part in parts)
+            if read[topic] < count:
+                self._report(f"{count - read[topic]:,} of the {count:,} messages of {topic} are damaged")
+
+    def _transform_topics(self, parts: Sequence[Part], cloud_topic: str, static: bool) -> list[str]:
+        """Those chosen; or the one in the nearest namespace around the clouds; or the only one."""
+        if self._chosen:
+            return [topic for topic in self._chosen if topic.endswith("static") == static]
+        name = "tf_static" if static else "tf"
+        namespaces = {
+            topic: f"/{topic.strip('/')}".removesuffix(name)
+            for topic, kind in _types(parts).items()
+            if kind == TRANSFORMS and topic.rpartition("/")[2] == name and any(p.counts[topic] for p in parts)
+        }
+        around = [
+            t for t, namespace in namespaces.items() if f"/{cloud_topic.strip('/')}".startswith(namespace)
+        ]
+        if len(around) > 1:
+            around = [max(around, key=len)]
+            _log.info("using %s of %s; --tf chooses others", around[0], ", ".join(namespaces))
+        if around or not namespaces:
+            return around
+        if len(namespaces) == 1:
+            _log.info("using the transforms of %s", *namespaces)
+            return list(namespaces)
+        self._report(
+            f"no {name} lies in the namespace of {cloud_topic}: choose from {', '.join(namespaces)} with --tf"
+        )
+        return []
+
+    def _check_clocks(self, moment: Moment) -> bool:
+        """Report a cloud that is stamped far from all the transforms that were recorded with it."""
+        stamp = stamp_of(moment.clouds[0].message)
+        moving = [record for record in moment.transforms if record.topic == "/tf"]
+        gaps = [abs(stamp_of(link) - stamp) for record in moving for link in record.message.transforms]
+        if not stamp or min(gaps, default=0) <= _HISTORY:
+            return True
+        self._report(
+            f"the clouds and the transforms are on different clocks: their stamps are "
+            f"{min(gaps) / 1e9:,.0f} s apart. Have the sensor's driver stamp its clouds with ROS time"
+        )
+        return False
 
     def _bursts(self, topic: str, settings: Settings) -> Iterator[list[Record]]:
         bursts, frame = Bursts(), list[Record]()
@@ -128,12 +183,18 @@ class Bag:
         if frame:
             yield frame
 
-    @contextmanager
-    def _reader(self) -> Iterator[Any]:
-        try:
-            with AnyReader(self._paths, default_typestore=typestore()) as reader:
-                yield reader
-        except Exception as error:  # each storage and compression library has its own
-            raise UniAdapterError(
-                f"cannot read the bag {self.path}: {error or type(error).__name__}"
-            ) from error
+
+def _types(parts: Sequence[Part]) -> dict[str, str]:
+    return {topic: standard_name(kind) for part in parts for topic, kind in part.types.items()}
+
+
+def _reporter(path: Path, problems: list[str]) -> Callable[[str], None]:
+    """Logs and lists each problem once. It holds no bag, so that a bag's scratch files go with it."""
+
+    def report(problem: str) -> None:
+        problem = f"the bag {path}: {problem}"
+        if problem not in problems:
+            problems.append(problem)
+            _log.warning("%s", problem)
+
+    return report

@@ -12,3 +12,9 @@ def check_size(points: int, settings: Settings) -> None:
 def check_count(objects: int, settings: Settings) -> None:
     if objects > settings.max_objects:
         raise CloudError(f"{objects:,} objects is more than max_objects ({settings.max_objects:,})")
+
+
+def check_faces(faces: int, settings: Settings) -> None:
+    """A closed surface has two triangles a vertex."""
+    if faces > 2 * settings.max_points:
+        raise CloudError(f"{faces:,} faces is more than twice max_points ({settings.max_points:,})")

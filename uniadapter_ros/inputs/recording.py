@@ -66,8 +66,7 @@ def truth_message(objects: Iterable[tuple[str, str, Box]], stamp: int, frame: st
 
 def serialized(message: Any) -> bytes:
     """ROS 2's wire form of a message from any bag, ROS 1's included."""
-    kind = message.__msgtype__.replace("tf/msg/tfMessage", "tf2_msgs/msg/TFMessage")
-    return bytes(typestore().serialize_cdr(message, kind))
+    return bytes(typestore().serialize_cdr(message, message.__msgtype__))
 
 
 class BagWriter:

@@ -9,6 +9,8 @@ from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.numerics import unit
 
 _AXES = dict(zip(("x", "y", "z", "-x", "-y", "-z"), np.vstack([np.eye(3), -np.eye(3)]), strict=True))
+_WIDEST_VIEW = 2.0  # x over z at the edge of a depth camera's picture, at 127 degrees across
+_MOST_OUT_OF_VIEW = 0.1  # share of an optical frame's points
 
 
 def assume_pose(frame: str, scene: np.ndarray | None, settings: Settings) -> tuple[Pose, str]:
@@ -29,6 +31,19 @@ def assume_pose(frame: str, scene: np.ndarray | None, settings: Settings) -> tup
         "(tf2_ros static_transform_publisher will do), or set gravity_frame or up"
     )
     return _with_up(_AXES[axis], frame), warning
+
+
+def axes_hint(frame: str, xyz: np.ndarray) -> str:
+    """A warning if the [n, 3] points of an optical frame lie along +x, where its camera cannot see."""
+    if "optical" not in frame.casefold() or not len(xyz):
+        return ""
+    x, _, z = scene_sample(xyz).T
+    if (x <= 0).any() or np.mean(x > _WIDEST_VIEW * z) <= _MOST_OUT_OF_VIEW:
+        return ""
+    return (
+        f"the points of '{frame}' lie along +x, but an optical frame looks along +z, so objects are turned "
+        "wrongly. Have the publisher (often Gazebo) name the camera's x-forward frame instead"
+    )
 
 
 def _with_up(up: np.ndarray, frame: str) -> Pose:

@@ -12,6 +12,7 @@ from uniadapter_ros.objects.split import Group
 from uniadapter_ros.settings import Settings
 
 _MAX_VOXELS = 500_000
+_WIDEST_SCENE = 20  # the median distance from its middle, in units of the largest object
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,20 @@ def segment(xyz: np.ndarray, up: np.ndarray, settings: Settings) -> list[Group]:
         groups = _above(support, sample, xyz, groups, preset)
     check_count(len(groups), settings)
     return [(None, members) for members in groups]
+
+
+def units_hint(xyz: np.ndarray, settings: Settings) -> str:
+    """A warning if [n, 3] points are spread too widely to be a scene in metres that the preset suits."""
+    if not settings.segment or not len(xyz):
+        return ""
+    sample = scene_sample(xyz)
+    spread = np.median(np.linalg.norm(sample - np.median(sample, 0), axis=1))
+    if spread <= _WIDEST_SCENE * PRESETS[settings.segment_preset].largest:
+        return ""
+    return (
+        f"the scene is far too large for segment_preset {settings.segment_preset}: it may be in "
+        "millimetres, and must be in metres"
+    )
 
 
 def _choose(level: list[Plane], sample: np.ndarray, preset: Preset) -> Plane | None:

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from uniadapter_ros.errors import SettingError
+from uniadapter_ros.errors import SettingError, UniAdapterError
 from uniadapter_ros.settings import FIELDS
-from uniadapter_ros.support.tables import read_text
+from uniadapter_ros.support.documents import read_yaml
 
 ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
@@ -16,9 +14,9 @@ ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
 def read_parameters(path: Path) -> dict[str, Any]:
     """The settings under wildcard sections, then under the node `uniadapter` in any namespace."""
     try:
-        sections = list(_sections(yaml.load(read_text(path), yaml.BaseLoader), ""))
-    except yaml.YAMLError as error:
-        raise SettingError(f"{path} is not valid YAML: {error}") from error
+        sections = list(_sections(read_yaml(path), ""))
+    except UniAdapterError as error:
+        raise SettingError(str(error)) from error
     shared = [values for name, values in sections if name.endswith("*")]
     own = [values for name, values in sections if name.rpartition("/")[2] == "uniadapter"]
     if not shared and not own and len(sections) == 1:  # the node was renamed

@@ -3,18 +3,22 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from uniadapter_ros.errors import UniAdapterError
 
-SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 20  # rows
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_COMMENT = re.compile(r"#(\s|$)|```|sep=.?$")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: int = 100_000_000) -> str:
     """The content of a UTF-8 file."""
     try:
+        if path.stat().st_size > max_bytes:
+            raise UniAdapterError(f"{path} is larger than the limit of {max_bytes / 1e6:g} MB")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise UniAdapterError(f"{path} is not UTF-8 text: save it as UTF-8") from error
@@ -22,49 +26,49 @@ def read_text(path: Path) -> str:
         raise UniAdapterError(f"cannot read {path}: {error.strerror}") from error
 
 
-def split_rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
-    """The line number and trimmed cells of each row that is neither empty nor a `#` comment."""
+def split_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The line number and trimmed cells of each row that is not a `#` comment."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
-        rows = [(reader.line_num, [_unguard(cell.strip()) for cell in row]) for row in reader]
+        for row in reader:
+            cells = [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in row]
+            if not cells or not _COMMENT.match(cells[0]):
+                yield reader.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
         raise UniAdapterError(f"line {reader.line_num} is not a table row: {error}") from error
-    return [(n, row) for n, row in rows if any(row) and not re.match(r"#(\s|$)|```", row[0])]
 
 
 def find_table(
     text: str, columns: Mapping[str, Sequence[str]], required: Sequence[str]
 ) -> list[tuple[int, dict[str, str]]] | None:
-    """The numbered rows under the first header that has the `required` columns, if there is one.
+    """The numbered rows under the widest header that has the `required` columns, if there is one.
 
-    `columns` maps each column to its accepted titles, best first.
+    `columns` maps each column to its accepted titles, best first. Others go by their lower-case title.
     """
     found = []
-    for separator in SEPARATORS:
-        rows = split_rows(text, separator)
-        for start, (_, header) in enumerate(rows[:20]):
+    for separator in ",;\t|":
+        for line, header in islice(split_rows(text, separator), _HEADER_WITHIN):
             titles = [re.sub(r"[\s_-]+", " ", cell.casefold()) for cell in header]
-            places = {
-                column: titles.index(title)
-                for column, accepted in columns.items()
-                for title in reversed(accepted)
-                if title in titles
-            }
-            if all(column in places for column in required):
-                found.append((places, header, rows[start + 1 :]))
+            best = {next((t for t in accepted if t in titles), None): c for c, accepted in columns.items()}
+            keys = [best.get(title, f"other {title}" if title in columns else title) for title in titles]
+            if set(required) <= set(keys):
+                found.append((keys, separator, line, header))
     if not found:
         return None
-    places, header, rows = max(found, key=lambda table: len(table[0]))
-    for number, row in rows:
-        if any(row[len(header) :]):
-            raise UniAdapterError(
-                f"line {number} has more cells than the header: quote text that holds a separator"
-            )
-    return [
-        (number, {column: row[i] if i < len(row) else "" for column, i in places.items()})
-        for number, row in rows
-        if row != header
-    ]
+    keys, separator, start, header = max(found, key=lambda table: len(set(table[0])))
+    table = []
+    for line, cells in split_rows(text, separator):
+        if line <= start or cells == header or not any(cells):
+            continue
+        if any(cells[len(keys) :]):
+            raise UniAdapterError(f"line {line} has more cells than the header: quote text with a separator")
+        row = dict.fromkeys(keys, "")
+        for key, cell in zip(keys, cells, strict=False):
+            if key and cell and row[key] not in ("", cell):
+                raise UniAdapterError(f"line {line}: two columns titled '{key}' disagree")
+            row[key] = row[key] or cell
+        table.append((line, row))
+    return table
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -72,12 +76,5 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows([_guard(cell) for cell in row] for row in rows)
-
-
-def _guard(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-
-def _unguard(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+        for row in rows:
+            writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row)

@@ -1,37 +1,31 @@
-"""What users type as `classes`: names, presets and files."""
+"""What users type as `classes` and as `--label-names`: names, presets and files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from uniadapter_ros.errors import SettingError, UniAdapterError
-from uniadapter_ros.support.tables import find_table, read_text, split_rows
-from uniadapter_ros.vocabulary import dimensions
-from uniadapter_ros.vocabulary.classes import MAX_CLASSES, ClassSpec, class_key, parse_class
+from uniadapter_ros.support.documents import read_json, read_yaml
+from uniadapter_ros.support.tables import read_text
+from uniadapter_ros.vocabulary.class_documents import document_entries
+from uniadapter_ros.vocabulary.class_entries import Entry
+from uniadapter_ros.vocabulary.class_tables import table_entries
+from uniadapter_ros.vocabulary.classes import MAX_CLASSES, ClassSpec, parse_class
 from uniadapter_ros.vocabulary.presets import PRESETS
 
-_SUFFIXES = (".txt", ".names", ".csv", ".tsv", ".yaml", ".yml", ".json")
-_COLUMNS = {
-    "name": ("name", "class name", "class", "label", "names", "class names", "classes", "labels"),
-    "synonyms": ("synonyms", "synonym", "aliases"),
-    "description": ("description", "descriptions"),
-    "size": ("size", "dimensions"),
-    "min_size": ("min size",),
-    "max_size": ("max size",),
-}
+_DOCUMENTS = {".yaml": read_yaml, ".yml": read_yaml, ".json": read_json}
+_SPREADSHEETS = (".csv", ".tsv")
+_SUFFIXES = (".txt", ".names", *_SPREADSHEETS, *_DOCUMENTS)
+_MAX_TEXT_BYTES = 4_000_000
+_MAX_NUMBER = 65_535
+
+_Numbered = tuple[int | None, ClassSpec | None]  # a class number, if one is given; None for a placeholder
 
 
 def parse_classes(entries: Sequence[str]) -> list[ClassSpec]:
-    """Expand presets and files, and read each class. Repeats count once."""
+    """Expand presets and files, and read each class. Repeats count once, and placeholders not at all."""
     classes: dict[str, ClassSpec] = {}
     for entry in filter(None, map(str.strip, entries)):
-        if entry.casefold() in PRESETS:
-            found = [ClassSpec(name) for name in PRESETS[entry.casefold()]]
-        elif is_class_file(entry):
-            found = _read_file(Path(entry).expanduser())
-            if not found:
-                raise SettingError(f"{entry} holds no class names")
-        else:
-            found = [parse_class(entry)]
+        found = [spec for _, spec in _expand(entry) if spec] or [parse_class(entry)]
         for spec in found:
             if spec.key not in classes or spec != ClassSpec(spec.name):
                 classes[spec.key] = spec
@@ -40,70 +34,45 @@ def parse_classes(entries: Sequence[str]) -> list[ClassSpec]:
     return list(classes.values())
 
 
+def parse_label_names(entries: Sequence[str]) -> list[str]:
+    """The name of each class number; empty for a number that has none. Nothing shifts a number."""
+    names: dict[int, str] = {}
+    number = -1
+    for entry in map(str.strip, entries):
+        for given, spec in _expand(entry) or [(None, Entry(entry).spec())]:
+            number = number + 1 if given is None else given
+            if spec and number > _MAX_NUMBER:
+                raise SettingError(f"{entry}: class numbers go up to {_MAX_NUMBER:,}, not {number:,}")
+            if spec and names.setdefault(number, spec.name) != spec.name:
+                raise SettingError(f"{entry}: number {number} is both '{names[number]}' and '{spec.name}'")
+    return [names.get(number, "") for number in range(max(names, default=-1) + 1)]
+
+
 def is_class_file(entry: str) -> bool:
     """Whether an entry of `classes` is a path rather than a name."""
     return entry.casefold().endswith(_SUFFIXES) or entry.startswith(("/", "./", "../", "~/"))
 
 
-def _read_file(path: Path) -> list[ClassSpec]:
-    import yaml
-
-    text, suffix = read_text(path), path.suffix.casefold()
+def _expand(entry: str) -> list[_Numbered]:
+    """The classes of a preset or a file; none if the entry is neither."""
+    if entry.casefold() in PRESETS:
+        return [(None, ClassSpec(name)) for name in PRESETS[entry.casefold()]]
+    if not is_class_file(entry):
+        return []
+    path = Path(entry).expanduser()
     try:
-        if suffix in (".yaml", ".yml", ".json"):
-            # BaseLoader builds only strings, lists and mappings: `no` and `007` stay names.
-            return _from_document(yaml.load(text.replace("\t", " "), yaml.BaseLoader))
-        return _from_lines(text, spreadsheet=suffix in (".csv", ".tsv"))
-    except (UniAdapterError, yaml.YAMLError) as error:
-        raise SettingError(f"{path}: {error}") from error
+        found = list(_read_file(path))
+    except UniAdapterError as error:
+        raise SettingError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
+    if not any(spec for _, spec in found):
+        raise SettingError(f"{entry} holds no class names")
+    return found
 
 
-def _from_lines(text: str, spreadsheet: bool) -> list[ClassSpec]:
-    table = find_table(text, _COLUMNS, ["name"])
-    if table is not None and (spreadsheet or any(len(row) > 1 for _, row in table)):
-        for number, row in table:
-            if not row["name"]:
-                raise SettingError(f"line {number} has no class name")
-        return [_from_item(row) for _, row in table]
-    lines = split_rows(text, "\t")
-    if spreadsheet or len(lines) == 1:
-        lines = split_rows(text, max("\t;,", key=text.count))
-    rows = [(number, list(filter(None, row))) for number, row in lines]
-    for number, cells in rows:
-        if len(cells) > 1 and len(rows) > 1:
-            raise SettingError(
-                f"line {number} has several cells: add a header row (name, synonyms, description)"
-            )
-    names = [cell for _, cells in rows for cell in cells]
-    titles = [i for i, name in enumerate(names[:3]) if class_key(name) in _COLUMNS["name"]]
-    return [parse_class(name) for name in names[titles[0] + 1 if titles else 0 :]]
-
-
-def _from_document(document: object) -> list[ClassSpec]:
-    if isinstance(document, dict) and "classes" in document:
-        document = document["classes"]
-    if isinstance(document, dict):
-        document = [{name: details} for name, details in document.items()]
-    if not isinstance(document, list):
-        raise SettingError("expected a list of names, or a mapping from names to details")
-    return [_from_item(item) for item in document]
-
-
-def _from_item(item: object) -> ClassSpec:
-    if isinstance(item, str):
-        return parse_class(item)
-    if isinstance(item, dict) and len(item) == 1 and "name" not in item:
-        ((name, details),) = item.items()
-        if not isinstance(details, dict):
-            details = {"synonyms" if isinstance(details, list) else "description": details}
-        item = {**details, "name": name}
-    if not isinstance(item, dict) or "name" not in item or set(item) - set(_COLUMNS):
-        raise SettingError(f"a class has a name, and may have synonyms, a description and sizes: {item}")
-    synonyms = item.get("synonyms", "")
-    synonyms = "|".join(map(str, synonyms)) if isinstance(synonyms, list) else str(synonyms)
-    sizes = {key: _size_text(item[key]) for key in dimensions.KEYS if key in item}
-    return parse_class(str(item["name"]), synonyms, str(item.get("description", "")), **sizes)
-
-
-def _size_text(value: object) -> str:
-    return " x ".join(map(str, value)) if isinstance(value, list) else str(value)
+def _read_file(path: Path) -> Iterator[_Numbered]:
+    suffix = path.suffix.casefold()
+    if suffix in _DOCUMENTS:
+        entries = document_entries(_DOCUMENTS[suffix](path))
+    else:
+        entries = table_entries(read_text(path, _MAX_TEXT_BYTES), spreadsheet=suffix in _SPREADSHEETS)
+    return ((entry.number, entry.spec()) for entry in entries)

@@ -5,13 +5,16 @@ import re
 from dataclasses import dataclass
 
 from uniadapter_ros.errors import SettingError
+from uniadapter_ros.support.units import metres_in
 
 KEYS = ("size", "min_size", "max_size")
 
-_METRES = {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
-_BETWEEN = re.compile(r"\s*[x\u00d7*;]\s*|,\s+|\s+(?=[\d.])")
-_LENGTH = re.compile(r"(\d+[.,]?\d*|\.\d+)\s*(m|cm|mm|in|ft|)")
+_MAX_TEXT = 200  # characters
+_BETWEEN = re.compile(r"\s*(?:[x\u00d7*;]|by)\s*|,\s+|\s+(?=[\d.])")
+_LENGTH = re.compile(r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)\s*([a-z]+\.?|[\"']|)", re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_SPACED_THOUSANDS = re.compile(r"\d \d{3}")
+_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _SMALLEST = 1e-4  # metres
 _LARGEST = 1000.0
 
@@ -35,9 +38,9 @@ class Dimensions:
     @classmethod
     def parse(cls, size: str = "", min_size: str = "", max_size: str = "") -> "Dimensions":
         """From text such as `0.2 x 0.1 x 0.05` or `20 x 10 x 5 cm`. Any part may be empty."""
-        return cls(
-            _lengths("size", size), _limit("min_size", min_size, 0), _limit("max_size", max_size, math.inf)
-        )
+        least = _limit("min_size", min_size, 0)
+        most = _limit("max_size", max_size, math.inf)
+        return cls(parse_lengths("size", size), least, most)
 
     @property
     def is_limited(self) -> bool:
@@ -50,11 +53,11 @@ class Dimensions:
         """As it is typed after a name, between square brackets."""
         parts = []
         if self.size:
-            parts.append("size=" + " x ".join(f"{side:.6g}" for side in self.size))
+            parts.append("size=" + " x ".join(f"{side:.9g}" for side in self.size))
         if self.min_size:
-            parts.append(f"min_size={self.min_size:.6g}")
+            parts.append(f"min_size={self.min_size:.9g}")
         if self.max_size < math.inf:
-            parts.append(f"max_size={self.max_size:.6g}")
+            parts.append(f"max_size={self.max_size:.9g}")
         return " ".join(parts)
 
 
@@ -63,29 +66,49 @@ def split_dimensions(entry: str) -> tuple[str, dict[str, str]]:
     key = "|".join(KEYS)
     found = re.search(rf"\[\s*((?:{key})\s*=[^][]*)\]\s*$", entry, re.IGNORECASE)
     if not found:
+        if re.search(r"\[[^][]*(size|length|width|height)\s*[=:]", entry, re.IGNORECASE):
+            raise SettingError(f"'{entry}': write its size at the end, as in [size=20 x 10 x 5 cm]")
         return entry, {}
     pieces = re.split(rf"\b({key})\s*=", found[1].casefold())
+    if len(set(pieces[1::2])) < len(pieces[1::2]):
+        raise SettingError(f"a size is given twice in '{entry}'")
     return entry[: found.start()], dict(zip(pieces[1::2], pieces[2::2], strict=True))
 
 
 def _limit(key: str, text: str, absent: float) -> float:
-    lengths = _lengths(key, text)
+    lengths = parse_lengths(key, text)
     if len(lengths) > 1:
         raise SettingError(f"{key} is one length, of the longest side, not '{text}'")
     return lengths[0] if lengths else absent
 
 
-def _lengths(key: str, text: str) -> tuple[float, ...]:
-    """A unit after the last number holds for those before it that have none."""
-    text = text.strip(" ,;").casefold()
+def parse_lengths(key: str, text: str, unit: str = "") -> tuple[float, ...]:
+    """In metres. A number with no unit takes the last number's, or else `unit`, or else is in metres."""
+    text = " ".join(text.split()).strip(" ,;").casefold()
     if not text:
         return ()
-    found = [match for piece in _BETWEEN.split(text) if (match := _LENGTH.fullmatch(piece))]
-    if len(found) < len(_BETWEEN.split(text)):
-        raise SettingError(f"{key}: cannot read '{text}'. Write it as 0.2 x 0.1 x 0.05, or 20 x 10 x 5 cm")
+    pieces = _BETWEEN.split(text[:_MAX_TEXT])
+    found = [match for piece in pieces if (match := _LENGTH.fullmatch(piece))]
+    if len(found) < len(pieces) or len(text) > _MAX_TEXT:
+        raise SettingError(
+            f"{key}: cannot read '{text[:_MAX_TEXT]}'. Write it as 0.2 x 0.1 x 0.05, or 20 x 10 x 5 cm"
+        )
     if any(_THOUSANDS.fullmatch(match[1]) for match in found):
         raise SettingError(f"{key}: the comma in '{text}' may mark decimals or thousands. Use a point")
-    lengths = tuple(float(match[1].replace(",", ".")) * _METRES[match[2] or found[-1][2]] for match in found)
+    if _SPACED_THOUSANDS.search(text) and re.search(r"[x\u00d7*;]|by", text):
+        raise SettingError(f"{key}: write the thousands in '{text}' without a space")
+    if not found[-1][2] and any(match[2] for match in found):
+        raise SettingError(f"{key}: the last number in '{text}' needs a unit, as another has one")
+    lengths = []
+    for number, own_unit in (match.groups() for match in found):
+        name = own_unit or found[-1][2] or unit or "m"
+        metres = metres_in(name)
+        if metres is None:
+            raise SettingError(f"{key}: '{name}' is not a unit of length (m, cm, mm, in, ft)")
+        if metres == metres_in("mm") and _DOTTED_THOUSANDS.fullmatch(number):
+            raise SettingError(f"{key}: the point in '{number}' mm may mark thousands. Leave it out")
+        # Rounded, so that 70 cm and 0.7 m are one length.
+        lengths.append(float(f"{float(number.replace(',', '.')) * metres:.9g}"))
     if not all(_SMALLEST <= length <= _LARGEST for length in lengths):
         raise SettingError(f"{key}: '{text}' is not between 0.1 mm and 1 km. Plain numbers are metres")
-    return lengths
+    return tuple(lengths)
