@@ -58,7 +58,13 @@ def test_typed_label_names_keep_gaps_and_repeats():
 
 @pytest.mark.parametrize(
     "text",
-    ["2 seater sofa\n3 seater sofa", "box 1\nbin 2", "box\nlabel\nmug", "chair\n7 up", "3d printer\n4x4"],
+    [
+        "2 seater sofa\n3 seater sofa",
+        "box 1\nbin 2",
+        "box\nlabel\nmug",
+        "chair\n7 up",
+        "3d printer\n4x4",
+    ],
 )
 def test_names_that_only_look_like_numbers_or_titles(file, text):
     assert [spec.name for spec in parse_classes(file("a.txt", text))] == text.splitlines()

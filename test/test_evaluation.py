@@ -27,6 +27,7 @@ from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.numerics import softmax
 from uniadapter_ros.vocabulary.presets import PRESETS
 
+EVALUATE = "evaluate", "--encoder", "builtin"
 NAMES = ["chair", "table", "sofa"]
 CHAIR = Cloud(to_unit_sphere(shape("chair", count=1024)))
 
@@ -105,7 +106,7 @@ def test_a_folder_is_evaluated_resumably_and_text_stays_text(tmp_path, capsys, m
     (tmp_path / "p.yaml").write_text(
         f"uniadapter:\n  ros__parameters:\n    classes: [chair, table, '{odd} | sofa']\n"
     )
-    arguments = "evaluate", folder, "-o", tmp_path, "--params-file", tmp_path / "p.yaml", "--methods", "all"
+    arguments = *EVALUATE, folder, "-o", tmp_path, "--params-file", tmp_path / "p.yaml", "--methods", "all"
     first = command(capsys, *arguments)
     assert len(first["rows"]) == 7 and accuracy(first) == (19, 95)
     assert first["methods"]["none"]["outside_vocabulary"]["count"] == 3 * 6 and "broken.xyz" in str(
@@ -171,7 +172,7 @@ def test_published_layouts(tmp_path):
 )
 def test_truth_from_a_topic(tmp_path, capsys, truth):
     write_bag(tmp_path / "bag", frames(4, truth))
-    assert accuracy(command(capsys, "evaluate", tmp_path / "bag", "--truth", "boxes", "-o", tmp_path)) == (
+    assert accuracy(command(capsys, *EVALUATE, tmp_path / "bag", "--truth", "boxes", "-o", tmp_path)) == (
         12,
         100,
     )
@@ -206,7 +207,7 @@ def test_class_numbers_without_a_name_are_left_out_of_a_data_set(tmp_path):
 
 def test_truth_from_a_field_and_from_corrected_predictions(tmp_path, capsys):
     write_bag(tmp_path / "bag", frames(4, field="label"))
-    run = "evaluate", tmp_path / "bag", "-o", tmp_path
+    run = *EVALUATE, tmp_path / "bag", "-o", tmp_path
     assert accuracy(command(capsys, *run, "--truth-field", "label", "--label-names", "chair,table,bed")) == (
         12,
         67,
@@ -245,18 +246,18 @@ def test_a_split_bag_without_metadata_and_one_with_several_topics(tmp_path, caps
     for name, part in ("a", records[:2]), ("b", [*records[2:], replace(records[3], topic="/other")]):
         write_bag(tmp_path / name, part)
         shutil.copy(next((tmp_path / name).glob("*.mcap")), tmp_path)
-    assert "/other  sensor_msgs/msg/PointCloud2  (1 messages)" in failure(capsys, "evaluate", tmp_path)
-    assert command(capsys, "evaluate", tmp_path, "--topic", "/points", "-o", tmp_path / "out")["frames"] == 4
+    assert "/other  sensor_msgs/msg/PointCloud2  (1 messages)" in failure(capsys, *EVALUATE, tmp_path)
+    assert command(capsys, *EVALUATE, tmp_path, "--topic", "/points", "-o", tmp_path / "out")["frames"] == 4
     (tmp_path / "a.mcap").write_bytes(b"junk")
-    assert "cannot read the bag" in failure(capsys, "evaluate", tmp_path / "a.mcap")
+    assert "cannot read the bag" in failure(capsys, *EVALUATE, tmp_path / "a.mcap")
 
 
 def test_real_bags(shared, tmp_path, capsys):
     files = shared / "data/sensor_files"
-    assert "Its topics are" in failure(capsys, "evaluate", files / "nebula_no_pointcloud_rosbag2")
+    assert "Its topics are" in failure(capsys, *EVALUATE, files / "nebula_no_pointcloud_rosbag2")
     results = command(
         capsys,
-        "evaluate",
+        *EVALUATE,
         files / "embag_luminar_ros1.bag",
         "--segment",
         "--segment-preset",
@@ -273,7 +274,7 @@ def test_memory_does_not_grow_with_a_bags_length(tmp_path, capsys):
         bag = tmp_path / f"bag{len(peaks)}"
         write_bag(bag, frames(count))
         tracemalloc.start()
-        command(capsys, "evaluate", bag, "-o", tmp_path, "--methods", "none")
+        command(capsys, *EVALUATE, bag, "-o", tmp_path, "--methods", "none")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < peaks[1] + 4e6  # the long bag is 17 MB
@@ -288,8 +289,8 @@ def test_exported_bags_carry_their_truth(tmp_path, capsys):
         "--objects-per-frame",
         4,
     )
-    assert accuracy(command(capsys, "evaluate", tmp_path / "bag", "-o", tmp_path)) == (15, 100)
+    assert accuracy(command(capsys, *EVALUATE, tmp_path / "bag", "-o", tmp_path)) == (15, 100)
     command(capsys, "export", "demo", tmp_path / "demo", "--limit", 2)
-    objects, percent = accuracy(command(capsys, "evaluate", tmp_path / "demo", "-o", tmp_path))
+    objects, percent = accuracy(command(capsys, *EVALUATE, tmp_path / "demo", "-o", tmp_path))
     assert objects == 20 and percent >= 80
     assert "exists" in failure(capsys, "export", "demo", tmp_path / "demo")
