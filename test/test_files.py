@@ -29,6 +29,7 @@ PLY_FORMATS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">
 # A square of area 4 at z = 1, and a triangle of area 1 at z = 2.
 CORNERS = [[0, 0, 1], [2, 0, 1], [2, 2, 1], [0, 2, 1], [0, 0, 2], [2, 0, 2], [0, 1, 2]]
 POLYGONS = [[0, 1, 2, 3], [4, 5, 6]]
+TRIANGLES = [[0, 1, 2], [0, 2, 3], [4, 5, 6]]
 
 
 @pytest.fixture
@@ -215,6 +216,10 @@ def test_ply_labels_of_every_type(read, form, kind):
 
 MESHES = {
     **{f"{form}.ply": ply(form, "uchar", CORNERS, [1, 1, 1, 1, 2, 2, 2], POLYGONS) for form in PLY_FORMATS},
+    **{
+        f"triangles_{form}.ply": ply(form, "int", CORNERS, [1, 1, 1, 1, 2, 2, 2], TRIANGLES)
+        for form in PLY_FORMATS
+    },
     "a.obj": rows(CORNERS, prefix="v ") + "f 1 2 3 4\nf -3 -2 -1\n",
     "tabs.obj": ("# caf\xe9\n" + rows(CORNERS, "\t", " v\t") + "f 1 2 3 4 # top\r\ng b\nf 5 6 7").encode(
         "latin-1"
@@ -222,8 +227,8 @@ MESHES = {
     "a.off": "OFF\n# made by hand\n7 2 0\n" + rows(CORNERS) + "4 0 1 2 3\n3 4 5 6\n",
     "joined.off": "OFF7 2 0\n" + rows(CORNERS) + "4 0 1 2 3\n3 4 5 6\n",
     "normals.off": "NOFF 7 2 0\n" + rows([*c, 0, 0, 1] for c in CORNERS) + "4 0 1 2 3\n3 4 5 6\n",
-    "a.stl": trimesh.Trimesh(CORNERS, [[0, 1, 2], [0, 2, 3], [4, 5, 6]]).export(file_type="stl") + b"\n",
-    "text.stl": trimesh.Trimesh(CORNERS, [[0, 1, 2], [0, 2, 3], [4, 5, 6]]).export(file_type="stl_ascii"),
+    "a.stl": trimesh.Trimesh(CORNERS, TRIANGLES).export(file_type="stl") + b"\n",
+    "text.stl": trimesh.Trimesh(CORNERS, TRIANGLES).export(file_type="stl_ascii"),
 }
 
 
@@ -260,13 +265,14 @@ def las(compress):
     return saved(lambda file: data.write(file, do_compress=compress))
 
 
-@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+@pytest.mark.parametrize("name", ["a.las", pytest.param("a.laz", marks=pytest.mark.full)])
 def test_las_keeps_survey_coordinates_colour_and_extra_fields(read, name):
     cloud = read(name, las(compress=name == "a.laz"))
     assert np.abs(cloud.xyz - [500_000, 4_000_000, 0] - XYZ).max() < 1e-6
     assert colours(cloud) == RGB.tolist() and np.array_equal(cloud.ids, IDS)
 
 
+@pytest.mark.full
 def test_a_damaged_laz_chunk_table_does_not_end_the_process(read):
     content = bytearray(las(compress=True))
     (points,) = struct.unpack_from("<I", content, 96)
@@ -309,7 +315,7 @@ def test_bare_scans(read, tmp_path):
         ("a.off", MESHES["a.off"][:-8], "cut short"),
         ("a.stl", MESHES["a.stl"][:-8], "cut short"),
         ("a.las", las(compress=False)[:-40], "cut short"),
-        ("a.laz", las(compress=True)[:-100], "cut short"),
+        pytest.param("a.laz", las(compress=True)[:-100], "cut short", marks=pytest.mark.full),
         ("a.obj", b"nothing", "damaged"),
         ("a.npy", b"junk", "not a NumPy file"),
         ("a.npy", saved(np.save, XYZ.T), "columns"),

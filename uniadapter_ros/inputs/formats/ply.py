@@ -23,6 +23,10 @@ _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4
 _TYPES |= {"float": "f4", "double": "f8"}
 _CORNERS = ("vertex_indices", "vertex_index")
 _MAX_SAMPLES = 1_000_000
+_LONGEST_LIST = 16  # that is read in the quick way
+
+# An element's single-valued properties, and [t, 4] triangles: the row of each one's polygon, and its corners.
+_Content = tuple[Columns, np.ndarray]
 
 
 @dataclass
@@ -41,7 +45,7 @@ def read(path: Path, settings: Settings, names: Sequence[str]) -> Columns:
         wanted = {"vertex"}
         if "face" in elements and elements["face"].count:
             wanted.add("face")
-        data: dict[str, tuple[Columns, np.ndarray]] = {}
+        data: dict[str, _Content] = {}
         for name, element in elements.items():
             if wanted <= data.keys():
                 break
@@ -85,30 +89,68 @@ def _type(name: str, byte_order: str) -> np.dtype:
     return np.dtype((byte_order or "=") + dtype.str[1:])
 
 
-def _element(file: BinaryIO, element: _Element, byte_order: str) -> tuple[Columns, np.ndarray]:
-    """Its single-valued properties, and [t, 4] triangles: the row of each one's polygon, then its corners."""
-    fields = [(name, dtype, 1) for name, dtype in element.types.items() if name not in element.length_types]
+def _element(file: BinaryIO, element: _Element, byte_order: str) -> _Content:
     if not element.count or not element.types:
-        return {name: np.zeros(0) for name, _, _ in fields}, np.zeros((0, 4), int)
-    if not element.length_types:
-        reader = records.text_records if byte_order == "=" else records.binary_records
-        return reader(file, fields, element.count), np.zeros((0, 4), int)
-    values = array("d")
-    triangles = array("q")
-    rows = _text_rows(file, element) if byte_order == "=" else _binary_rows(file, element, byte_order)
+        return {name: np.zeros(0) for name in element.types}, np.zeros((0, 4), int)
+    start = file.tell()
     try:
-        for number in range(element.count):
-            for name, items in zip(element.types, next(rows), strict=True):
-                if name not in element.length_types:
-                    values.append(items[0])
-                elif name in _CORNERS:
-                    for n in range(2, len(items)):
-                        triangles.extend((number, int(items[0]), int(items[n - 1]), int(items[n])))
-    except (StopIteration, IndexError, ValueError, OverflowError, struct.error) as error:
+        lengths = dict(zip(element.types, map(len, next(_rows(file, element, byte_order))), strict=True))
+        file.seek(start)
+        if content := _uniform(file, element, byte_order, lengths):
+            return content
+        file.seek(start)
+        return _row_by_row(file, element, byte_order)
+    except CloudError:
+        raise
+    except (StopIteration, ValueError, OverflowError, struct.error) as error:
         raise CloudError("the file is damaged or cut short") from error
-    table = np.frombuffer(values).reshape(element.count, len(fields))
-    columns = {name: table[:, n].astype(dtype) for n, (name, dtype, _) in enumerate(fields)}
-    return columns, np.frombuffer(triangles, np.int64).reshape(-1, 4)
+
+
+def _uniform(file: BinaryIO, element: _Element, byte_order: str, lengths: dict[str, int]) -> _Content | None:
+    """All rows at once, if their lists all have the `lengths` of the first row's."""
+    fields = []
+    for name, dtype in element.types.items():
+        if name in element.length_types:
+            fields.append((f"{name} length", element.length_types[name], 1))
+            fields += [(f"{name} {n}", dtype, 1) for n in range(min(lengths[name], _LONGEST_LIST))]
+        else:
+            fields.append((name, dtype, 1))
+    reader = records.text_records if byte_order == "=" else records.binary_records
+    try:
+        columns = reader(file, fields, element.count)
+    except CloudError:
+        if not element.length_types:
+            raise
+        return None
+    for name in element.length_types:
+        if lengths[name] > _LONGEST_LIST or (columns[f"{name} length"] != lengths[name]).any():
+            return None
+    fans = [np.zeros((0, 4), int)]
+    for name in element.length_types.keys() & _CORNERS:
+        for n in range(2, lengths[name]):
+            corners = [columns[f"{name} {corner}"] for corner in (0, n - 1, n)]
+            fans.append(np.column_stack([np.arange(element.count), *corners]).astype(int, copy=False))
+    return {name: columns[name] for name in element.types if name in columns}, np.concatenate(fans)
+
+
+def _row_by_row(file: BinaryIO, element: _Element, byte_order: str) -> _Content:
+    values = {name: array("d") for name in element.types if name not in element.length_types}
+    triangles = array("q")
+    rows = _rows(file, element, byte_order)
+    for number in range(element.count):
+        for name, items in zip(element.types, next(rows), strict=True):
+            if name in values:
+                values[name].extend(items)
+            elif name in _CORNERS:
+                for n in range(2, len(items)):
+                    triangles.extend((number, int(items[0]), int(items[n - 1]), int(items[n])))
+    columns = {name: np.array(column).astype(element.types[name]) for name, column in values.items()}
+    return columns, np.array(triangles, int).reshape(-1, 4)
+
+
+def _rows(file: BinaryIO, element: _Element, byte_order: str) -> Iterator[list[Sequence[float]]]:
+    """The values of each property, a row at a time."""
+    return _text_rows(file, element) if byte_order == "=" else _binary_rows(file, element, byte_order)
 
 
 def _text_rows(file: BinaryIO, element: _Element) -> Iterator[list[Sequence[float]]]:

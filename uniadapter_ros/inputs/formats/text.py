@@ -57,9 +57,8 @@ def read(path: Path, settings: Settings, names: Sequence[str]) -> Columns:
 def _points(rows: Iterable[Row], header: Header) -> Iterator[Row]:
     """Without comments, repeats of the header, and the count that PTS puts before each scan."""
     for line, cells in rows:
-        if cells == header.cells or COMMENT.match(cells[0]):
-            continue
-        if cells[0].isdecimal() and not any(cells[1:]):
+        is_count = cells[0].isdecimal() and not any(cells[1:])
+        if is_count or cells == header.cells or COMMENT.match(cells[0]):
             continue
         if len(cells) < header.width or any(cells[header.width :]):
             raise CloudError(f"line {line} has {len(cells)} values, where the first row has {header.width}")
