@@ -27,6 +27,7 @@ def file(tmp_path):
     [
         ("a.yaml", "path: here\nnc: 2\nnames:\n  3: table\n  1: chair\n"),
         ("a.yaml", "names: [__background__, chair, null, table]"),
+        ("a.yaml", "classes: 4\nthing_classes: ['', chair, '', table]"),
         ("a.yaml", "1: chair\n3: table"),
         ("a.yaml", "chair: 1\ntable: 3"),
         (
@@ -80,6 +81,8 @@ def test_names_that_only_look_like_numbers_or_titles(file, text):
         ("a.yaml", "chair: {synonym_s: seat}", "a class has a name"),
         ("a.json", '[["chair", "table"]]', "expected text"),
         ("a.json", '["chair"', "not valid JSON"),
+        ("a.yaml", "thing_classes: [chair]\nstuff_classes: [wall]", "several lists"),
+        ("a.txt", "item {\n  id: 1\n  name: 'chair'\n}", "label map"),
         ("a.csv", "id,name,size\n", "no class names"),
         ("a.txt", "N/A\n", "no class names"),
     ],

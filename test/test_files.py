@@ -168,6 +168,11 @@ def test_titled_columns(read, text):
     assert cloud.xyz.tolist() == [[1, 2, 3], [4, 5, 6]] and cloud.ids.tolist() == [7, 8]
 
 
+@pytest.mark.parametrize("scale", [1.001, 257])
+def test_six_columns_in_numpy_are_colour_at_any_scale(read, scale):
+    assert colours(read("a.npy", saved(np.save, np.c_[XYZ, RGB // 2 * scale]))) == (RGB // 2).tolist()
+
+
 def test_words_as_ids(read):
     text = 'x,y,z,label\n1,2,3,"mug, red"\n1,2,4,\n1,2,5,7\n1,2,6,"mug, red"'
     assert read("a.csv", text).ids.tolist() == [0, -1, 2, 0]

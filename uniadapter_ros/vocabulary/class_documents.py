@@ -1,5 +1,6 @@
 """Class files in YAML and JSON: our own forms, YOLO's, COCO's, and maps between numbers and names."""
 
+import re
 import reprlib
 from collections.abc import Mapping
 from typing import Any
@@ -11,18 +12,29 @@ from uniadapter_ros.vocabulary.size_columns import is_size_title
 
 # Where a larger document keeps its classes, best first.
 _HOLDERS = ("classes", "names", "categories", "id2label", "label2id", "class_names", "labels", "label_map")
+_LIKE_A_HOLDER = re.compile(r"(^|_)(classes|names|labels|categories)$", re.IGNORECASE)
 _NULLS = (None, "null", "Null", "NULL", "~")
 
 
 def document_entries(document: Any) -> list[Entry]:
-    if isinstance(document, dict) and (holder := next((key for key in _HOLDERS if key in document), None)):
+    if isinstance(document, dict) and (holder := _holder(document)):
         entries = _entries(document[holder])
         if "nc" in document and class_number(_text(document["nc"])) != len(entries):
             raise SettingError(f"nc is {_text(document['nc'])}, but there are {len(entries)} {holder}")
         return entries
     if isinstance(document, dict) and {"train", "val"} <= document.keys():
-        raise SettingError("it describes a data set, but has no `names`")
+        raise SettingError("it describes a data set, but has no `names` list")
     return _entries(document)
+
+
+def _holder(document: Mapping[str, Any]) -> str | None:
+    keys = [key for key, value in document.items() if isinstance(value, list | dict)]
+    if usual := next((key for key in _HOLDERS if key in keys), None):
+        return usual
+    likely = [key for key in keys if _LIKE_A_HOLDER.search(key)]
+    if len(likely) > 1:
+        raise SettingError(f"it has several lists of classes ({', '.join(likely)}): name one `classes`")
+    return likely[0] if likely else None
 
 
 def _entries(classes: Any) -> list[Entry]:

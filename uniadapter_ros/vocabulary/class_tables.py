@@ -18,6 +18,8 @@ def table_entries(text: str, spreadsheet: bool) -> list[Entry]:
     """An empty line among bare names is an empty entry: it keeps its class number."""
     check_length(text.count("\n"))
     check_length(max(sum(map(line.count, ",;\t")) for line in text.split("\n")))
+    if re.search(r"^item *\{", text, re.MULTILINE):
+        raise SettingError("it is a TensorFlow label map: write its classes as `1: chair`, one a line")
     table = find_table(text, COLUMNS, ["name"])
     if spreadsheet and table == []:
         return []

@@ -60,8 +60,14 @@ def _check(shape: tuple[int, ...], dtype: np.dtype, settings: Settings) -> tuple
 
 def _columns(array: np.ndarray, names: Sequence[str]) -> Columns:
     if not array.dtype.names:
-        return untitled(array, names)
+        return untitled(array, names or _with_any_colour(array))
     return {name: array[name] for name in array.dtype.names if array.dtype[name].kind in "fiu"}
+
+
+def _with_any_colour(array: np.ndarray) -> str:
+    """[n, 6] is xyz and colour at any scale, as in the Python interface, unless it may hold normals."""
+    is_coloured = array.shape[-1] == 6 and (array[..., 3:] > 2).any() and not (array[..., 3:] < 0).any()
+    return "xyzrgb" if is_coloured else ""
 
 
 def _archive(archive: Any, settings: Settings, names: Sequence[str]) -> Columns:
