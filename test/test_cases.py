@@ -176,3 +176,37 @@ def test_warnings_name_the_cause(evaluate, caplog, arguments, frames, warning):
 
 def test_truth_stamped_in_milliseconds(cases, evaluate):
     assert evaluate("base", "--truth", cases / "truth/truth_milliseconds.csv") == (6, 100, "")
+
+
+@pytest.mark.parametrize(
+    ("bag", "option", "names"),
+    [
+        ("class_numbers_2_3", "--label-names", "label_names_with_gaps.txt"),
+        ("class_numbers_2_3", "--label-names", "label_names_blank_line.txt"),
+        ("class_numbers_1_2", "--label-names", "label_names_unknown_first.txt"),
+        ("class_numbers_1_2", "--classes", "coco_categories.json"),
+    ],
+)
+def test_class_numbers_in_a_field_never_shift(cases, evaluate, bag, names, option):
+    assert evaluate(bag, "--truth-field", "class_id", option, cases / "classes" / names) == (6, 100, "")
+
+
+def test_class_numbers_in_a_topic(evaluate):
+    assert evaluate("truth_topic_class_numbers", "--label-names", "chair,table") == (6, 100, "")
+
+
+def test_chosen_transform_topics(evaluate):
+    assert evaluate("tf_in_namespace", "--tf", "/robot1/tf,/robot1/tf_static") == (6, 100, "")
+    assert "no transform" in evaluate("tf_in_namespace", "--tf", "/robot1/tf")[2]
+
+
+def test_named_columns_in_class_folders(cases, tmp_path, capsys):
+    (folder := tmp_path / "data/chair").mkdir(parents=True)
+    xyz = read_cloud(cases / "clouds/kitti.bin", Settings()).xyz
+    np.save(folder / "a.npy", np.c_[np.arange(len(xyz)), xyz])
+    options = folder.parent, "--columns", "_,x,y,z"
+    builtin = "--encoder", "builtin"
+    assert len(command(capsys, "teach", *options, *builtin)["taught"]) == 1
+    results = command(capsys, "evaluate", *options, *builtin, "--classes", "chair,table", "-o", tmp_path)
+    assert results["rows"][0]["accuracy"] == 100
+    command(capsys, "export", options[0], tmp_path / "bag", *options[1:])

@@ -106,6 +106,7 @@ def replay(args: Namespace) -> int:
         args.reset,
         args.timeout,
         Settings().updated(_given(args)),
+        getattr(args, "tf", ()),
     )
     if args.json:
         print_json({**counts, "bag": str(args.output)})
@@ -121,7 +122,9 @@ def teach(args: Namespace) -> None:
         raise UniAdapterError("give a FOLDER, --from-cache, --forget or --list")
     from uniadapter_ros.cli.teach import teach
 
-    path, examples = teach(given, getattr(args, "cache", None), args.node, **changes)
+    path, examples = teach(
+        given, getattr(args, "cache", None), args.node, columns=getattr(args, "columns", ()), **changes
+    )
     if args.json:
         print_json({"cache": str(path), "taught": examples})
     else:

@@ -72,7 +72,12 @@ def _columns_option(option: Any) -> None:
     )
 
 
+def _tf_option(option: Any) -> None:
+    option("--tf", type=split_list, metavar="TOPICS", help="a bag's transforms, as in /r1/tf,/r1/tf_static")
+
+
 def _dataset_options(option: Any) -> None:
+    _columns_option(option)
     option("--severity", type=int, choices=range(1, 9), metavar="1-5", help="of the corruptions (default 5)")
     option("--seed", type=natural, help="of the corruptions, and the first of the orders (default 0)")
     option("--limit", type=positive, help="use this many random objects, or a bag's first frames")
@@ -111,6 +116,7 @@ def build_parser() -> argparse.ArgumentParser:
     option("--seeds", type=positive, help="runs of each order (default 3)")
     _dataset_options(option)
     option("--topic", help="a bag's cloud topic, if it has several")
+    _tf_option(option)
     option("--truth", help="a bag's Detection3DArray topic, or a CSV file")
     option("--truth-field", help="the point field that holds class numbers")
     option("--cache", type=Path, help="start each run from this cache, which is not changed")
@@ -132,6 +138,7 @@ def build_parser() -> argparse.ArgumentParser:
     option("bag", type=Path, metavar="BAG")
     option("--output", "-o", type=Path, default=Path("uniadapter-replay"), help="a new folder")
     option("--topic", default=None, help="the bag's cloud topic, if it has several")
+    _tf_option(option)
     option("--node", default="/uniadapter", help="the node's full name")
     option("--params-file", type=Path, help="the node's, if it sets how messages form frames")
     option(
@@ -150,6 +157,7 @@ def build_parser() -> argparse.ArgumentParser:
     option(
         "--from-cache", type=Path, metavar="FILE", help="take over the examples of another encoder's cache"
     )
+    _columns_option(option)
     option("--forget", metavar="NAME_OR_ID")
     option("--list", action="store_true", help="only list the examples")
 

@@ -1,6 +1,6 @@
 """`uniadapter teach`: changing the examples in a cache file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +26,7 @@ def teach(
     name: str | None = None,
     from_cache: Path | None = None,
     forget: str | None = None,
+    columns: Sequence[str] = (),
 ) -> tuple[Path, list[dict[str, Any]]]:
     """Change the examples in a cache file, all or nothing. Returns its path and its examples."""
     # Examples rest on the lead alone, so `auto` needs no image model here.
@@ -38,7 +39,7 @@ def teach(
         return path, cache_file.read(path).examples.summary()
     others = cache_file.read(from_cache).examples if from_cache else ()
     files = _labelled_files(folder, name) if folder else []
-    lessons = [_example(classifier, file, label) for file, label in files]
+    lessons = [_example(classifier, file, label, columns) for file, label in files]
     with closing(CacheStore(classifier, node)) as store:
         if store.problem:
             raise StorageError(store.problem)
@@ -50,8 +51,8 @@ def teach(
     return store.path, classifier.taught()
 
 
-def _example(classifier: Classifier, file: Path, name: str) -> Example:
-    cloud = read_cloud(file, replace(classifier.settings, id_field="none"))
+def _example(classifier: Classifier, file: Path, name: str, columns: Sequence[str]) -> Example:
+    cloud = read_cloud(file, replace(classifier.settings, id_field="none"), columns)
     try:
         return Example.of(Specimen(lone_object(cloud, classifier.settings)), name)
     except UniAdapterError as error:

@@ -21,14 +21,14 @@ from uniadapter_ros.evaluation.orders import ORDERS
 from uniadapter_ros.evaluation.report import write_report
 from uniadapter_ros.evaluation.results import ROW_COLUMNS, summarise
 from uniadapter_ros.evaluation.run import PREDICTION_COLUMNS, Outcome, run_bag, run_dataset
-from uniadapter_ros.evaluation.truth import FieldTruth, TableTruth, TopicTruth, Truth
+from uniadapter_ros.evaluation.truth import FieldTruth, NumberedTruth, TableTruth, TopicTruth, Truth
 from uniadapter_ros.inputs.bags import CLOUD, DETECTIONS, Bag, is_bag
 from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.objects.scene import lone_object
 from uniadapter_ros.recognition.units import looks_normalised
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.tables import write_table
-from uniadapter_ros.vocabulary.class_lists import parse_classes
+from uniadapter_ros.vocabulary.class_lists import parse_label_names
 
 _GLANCE = 20  # clouds that show whether a data set is normalised
 _MOSTLY = 0.7
@@ -49,6 +49,8 @@ class Options:
     seed: int = 0
     limit: int | None = None
     topic: str | None = None
+    tf: Sequence[str] = ()
+    columns: Sequence[str] = ()
     truth: str | None = None
     truth_field: str = ""
     label_names: Sequence[str] = ()
@@ -60,7 +62,7 @@ def evaluate(source: Path, given: Mapping[str, Any], options: Options) -> dict[s
     """Run the methods, write the results and the report into `options.output`, and return the results."""
     if not 0 < options.target_precision <= 1:
         raise SettingError("--target-precision must lie between 0 and 1")
-    names = [spec.name for spec in parse_classes(options.label_names)] if options.label_names else []
+    names = parse_label_names(options.label_names)
     bench, outcome, files = (_bag if is_bag(source) else _datasets)(source, given, options, names)
     results = summarise(source, bench, outcome, options.target_precision)
     files |= {name: options.output / name for name in ("results.json", "results.csv", "report.html")}
@@ -93,9 +95,11 @@ def _bench(given: Mapping[str, Any], options: Options) -> Bench:
 def _datasets(
     source: Path, given: Mapping[str, Any], options: Options, names: Sequence[str]
 ) -> tuple[Bench, Outcome, dict[str, Path]]:
-    datasets = open_datasets(source, Settings().updated(given), names)
-    if options.truth or options.truth_field or options.topic:
-        raise SettingError(f"--topic, --truth and --truth-field are for bags, and {source} is a data set")
+    datasets = open_datasets(source, Settings().updated(given), names, options.columns)
+    if options.truth or options.truth_field or options.topic or options.tf:
+        raise SettingError(
+            f"--topic, --tf, --truth and --truth-field are for bags, and {source} is a data set"
+        )
     corruptions = choose("corruption", options.corruptions, [CLEAN, *CORRUPTIONS])
     orders = choose("order", options.orders, ORDERS, ORDERS[:5])
     bundled = any(isinstance(entry, Path) for entry in split_encoders(Settings().updated(given).encoder))
@@ -133,7 +137,7 @@ def _is_normalised(dataset: Dataset) -> bool:
 def _bag(
     source: Path, given: Mapping[str, Any], options: Options, names: Sequence[str]
 ) -> tuple[Bench, Outcome, dict[str, Path]]:
-    bag, tree = Bag(source), TransformTree()
+    bag, tree = Bag(source, options.tf), TransformTree()
     if (list(options.corruptions), list(options.orders)) not in [
         ([CLEAN], ["shuffled"]),
         ([CLEAN], ["recorded"]),
@@ -145,7 +149,10 @@ def _bag(
     truth = _truth(bag, tree, options, Settings().updated(given))
     with closing(_bench(given, options)) as bench:
         if options.truth_field:
-            truth = FieldTruth(names or bench.classes)
+            listed = Settings().updated(given).classes if "classes" in given else ()
+            truth = FieldTruth(names or parse_label_names(listed) or bench.classes)
+        elif truth and names:
+            truth = NumberedTruth(truth, names)
         outcome = Outcome.empty(bench)
         path = _write_beside(
             options.output,

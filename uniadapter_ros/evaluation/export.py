@@ -15,6 +15,7 @@ from uniadapter_ros.geometry.cloud import Cloud, unit_colours
 from uniadapter_ros.inputs.bags import Record
 from uniadapter_ros.inputs.recording import START, cloud_message, truth_message, write_bag
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.vocabulary.class_lists import parse_label_names
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,16 @@ class ExportOptions:
     limit: int | None = None
     objects_per_frame: int = 10
     label_names: Sequence[str] = ()
+    columns: Sequence[str] = ()
 
 
 def export(source: Path, bag: Path, options: ExportOptions) -> None:
     for name, known in ((options.corruption, [CLEAN, *CORRUPTIONS]), (options.order, ORDERS)):
         if name not in known:
             raise SettingError(f"'{name}' is not one of {', '.join(known)}")
-    dataset, *others = open_datasets(source, Settings(), options.label_names)
+    dataset, *others = open_datasets(
+        source, Settings(), parse_label_names(options.label_names), options.columns
+    )
     if others:
         raise SettingError(f"{source} holds several data sets: give the folder of one")
     order = stream_order(options.order, np.unique(dataset.labels, return_inverse=True)[1], options.seed)

@@ -19,10 +19,8 @@ from uniadapter_ros.evaluation.orders import stream_order
 from uniadapter_ros.evaluation.truth import Truth
 from uniadapter_ros.inputs.bags import Bag, Moment
 from uniadapter_ros.inputs.transforms import TransformTree
-from uniadapter_ros.objects.gravity import axes_hint
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.scene import Scene, find_objects, lone_object
-from uniadapter_ros.objects.segment import units_hint
 from uniadapter_ros.prediction import Prediction
 
 PREDICTION_COLUMNS = ("frame", "object", "stamp", "id", "track", "label", "confidence", "x", "y", "z")
@@ -122,8 +120,8 @@ def run_bag(
                 continue
             outcome.preparing.add(time.perf_counter() - began)
             outcome.frames += 1
-            for warning in _warnings(scene, bench):
-                outcome.note(warning)
+            if scene.warning:
+                outcome.note(scene.warning)
             names: Sequence[str | None] = [None] * len(scene.objects)
             if truth:
                 names = truth.names(number, moment.clouds[0].time, scene)
@@ -140,12 +138,6 @@ def run_bag(
                         yield [number, n, *_row(prediction, scene.frame.stamp)]
             place += len(names)
     outcome.problems.update(bag.problems)
-
-
-def _warnings(scene: Scene, bench: Bench) -> Iterator[str]:
-    largest = max(scene.frame.clouds, key=len).xyz
-    hints = axes_hint(scene.frame.frame_id, largest), units_hint(largest, bench.settings)
-    return filter(None, (scene.warning, *hints))
 
 
 def _scene_of(

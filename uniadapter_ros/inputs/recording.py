@@ -29,7 +29,10 @@ def _header(stamp: int, frame: str) -> Any:
 def cloud_message(cloud: Cloud, stamp: int, frame: str) -> Any:
     fields, step, data = pack(cloud)
     fields = [_new("sensor_msgs/PointField", **field) for field in fields]
-    layout = 1, len(cloud), fields, False, step, len(data), np.frombuffer(data, np.uint8), True
+    organised = cloud.picture is not None and cloud.pixels is None
+    height = len(cloud.picture) if cloud.picture is not None and organised else 1
+    rows = height, len(cloud) // height
+    layout = *rows, fields, False, step, len(data) // height, np.frombuffer(data, np.uint8), not organised
     return _new("sensor_msgs/PointCloud2", _header(stamp, frame), *layout)
 
 

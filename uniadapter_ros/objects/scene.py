@@ -9,10 +9,10 @@ from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.limits import check_count, check_size
-from uniadapter_ros.objects.gravity import assume_pose
+from uniadapter_ros.objects.gravity import assume_pose, axes_hint
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.preparation import prepare
-from uniadapter_ros.objects.segment import segment
+from uniadapter_ros.objects.segment import segment, units_hint
 from uniadapter_ros.objects.split import Group, split
 from uniadapter_ros.settings import Settings
 
@@ -47,7 +47,9 @@ def find_objects(frame: Frame, settings: Settings) -> Scene:
         for id, rows in found:
             objects.append(prepare(cloud, rows, pose, settings, id))
             truths.append(_commonest_truth(cloud, rows))
-    return Scene(frame, pose, objects, truths, warning if objects else "")
+    largest = max(clouds, key=len).xyz if clouds else np.zeros((0, 3))
+    hint = units_hint(largest, settings) or axes_hint(frame.frame_id, largest)
+    return Scene(frame, pose, objects, truths, hint or (warning if objects else ""))
 
 
 def lone_object(cloud: Cloud, settings: Settings) -> Observation:

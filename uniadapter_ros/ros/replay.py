@@ -1,7 +1,7 @@
 """`uniadapter replay`: plays a bag into the running node, frame by frame, and records its answers."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -155,10 +155,17 @@ class Player:
 
 
 def replay(
-    path: Path, output: Path, topic: str | None, target: str, reset: bool, timeout: float, settings: Settings
+    path: Path,
+    output: Path,
+    topic: str | None,
+    target: str,
+    reset: bool,
+    timeout: float,
+    settings: Settings,
+    tf: Sequence[str] = (),
 ) -> dict[str, int]:
     """Returns how many messages were sent, answered, dropped, refused and failed."""
-    bag = Bag(path)
+    bag = Bag(path, tf)
     topic = bag.topic_of(CLOUD, topic, "--topic")
     if output.exists():
         raise UniAdapterError(f"{output} exists already: choose another --output")
