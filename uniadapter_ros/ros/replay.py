@@ -7,6 +7,7 @@ from typing import Any
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
@@ -80,6 +81,9 @@ class Player:
         self._time, rejected = moment.clouds[-1].time, self.count("refused") + self.count("failed")
         for record in moment.transforms:
             self._send(record.topic, TRANSFORMS, min(record.time, self._time), serialized(record.message))
+        # A large cloud can push them out of the transport's buffer, and resent they would come too late.
+        for topic in {record.topic for record in moment.transforms}:
+            self._publishers[topic].wait_for_all_acked(Duration(seconds=self._timeout))
         if any(record.topic == "/tf_static" for record in moment.transforms):
             self._linger(0.3)
         self._stamps.clear()
