@@ -274,6 +274,23 @@ def test_the_open_clip_text_layout(tmp_path, quick):
     )
 
 
+@pytest.mark.full
+def test_clip_in_open_clips_layout_gives_what_open_clip_does(shared):
+    """The expected values are open_clip's, for the same crop and prompt."""
+    from PIL import Image
+
+    encoder = load_encoder("clip-views", "timm/vit_base_patch32_clip_224.openai", "cpu", "float32")
+    photo = Image.open(shared / "data/frames/washington_table/01-color.png").convert("RGB")
+    picture = np.asarray(photo.crop((200, 100, 424, 324)), np.float32) / 255
+    (text,) = encoder.model.text.embed(["a photo of a mug."])
+    assert np.allclose(
+        encoder.see([picture])[0, :4], [0.0154573, 0.0437777, -0.0123457, -0.0014845], atol=1e-5
+    )
+    assert np.allclose(
+        text[:4] / np.linalg.norm(text), [0.0105154, 0.0426882, -0.008972, -0.0013317], atol=1e-5
+    )
+
+
 @pytest.mark.parametrize("kind", ["clip", "siglip"])
 def test_text_is_embedded_once_and_a_bundle_needs_no_model(tiny_models, tmp_path, capsys, monkeypatch, kind):
     embed, prompts = TransformersText.embed, []
