@@ -5,8 +5,8 @@ STORE is a file that keeps the embeddings for a rerun. One view an object; `unkn
 
 import argparse
 import tempfile
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,8 @@ from uniadapter_ros.vocabulary.class_lists import parse_classes
 _PLAIN = {"use_size": False, "reject_unknown": False}
 
 
-def score(real: RealSet, encoders: Sequence[Encoder], **settings: Any) -> Score:
+def score(real: RealSet, classifier: Classifier) -> Score:
     listed = {spec.key: spec.name for spec in parse_classes(real.classes)}
-    classifier = Classifier(encoders, classes=real.classes, **settings)
     predictions = classifier.classify(observation for observation, _ in real.objects)
     result = Score()
     for prediction, (_, name) in zip(predictions, real.objects, strict=True):
@@ -37,9 +36,24 @@ def percent(result: Score) -> float:
     return result.accuracy if result.count else 100 * result.rejected[1] / result.confidences[1].sum()
 
 
-def main(data: Path, store: EmbeddingStore, image_model: Encoder) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    parser.add_argument("data", type=Path)
+    parser.add_argument("store", type=Path, nargs="?")
+    return parser
+
+
+@contextmanager
+def stored_image_model(model: Encoder, store: Path | None) -> Iterator[Encoder]:
+    """One that sees each object only once."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(EmbeddingStore(store or Path(scratch, "embeddings.sqlite"))) as embeddings,
+    ):
+        yield StoredEncoder(model, embeddings, parts=False)
+
+
+def main(data: Path, image: Encoder) -> None:
     (lead,), _ = load_at_once({})
-    image = StoredEncoder(image_model, store, parts=False)
     variants: dict[str, tuple[list[Encoder], dict[str, Any]]] = {
         "no rejection": ([lead, image], {"reject_unknown": False}),
         "no adapter": ([lead, image], {"adapter": "none"}),
@@ -51,8 +65,11 @@ def main(data: Path, store: EmbeddingStore, image_model: Encoder) -> None:
     }
     rows = [["set", "objects", "classes", "default", "ECE", *variants]]
     for real in real_sets(data):
-        default = score(real, [lead, image])
-        others = [score(real, encoders, **settings) for encoders, settings in variants.values()]
+        default = score(real, Classifier([lead, image], classes=real.classes))
+        others = [
+            score(real, Classifier(encoders, classes=real.classes, **settings))
+            for encoders, settings in variants.values()
+        ]
         counts = [str(len(real.objects)), str(len(parse_classes(real.classes)))]
         figures = [f"{percent(default):.0f}", f"{default.calibration_error:.2f}" if default.count else ""]
         rows.append([real.title, *counts, *figures, *(f"{percent(other):.0f}" for other in others)])
@@ -60,14 +77,9 @@ def main(data: Path, store: EmbeddingStore, image_model: Encoder) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("store", type=Path, nargs="?")
+    parser = add_arguments(argparse.ArgumentParser(description=__doc__))
     parser.add_argument("--clip", metavar="CHECKPOINT", help="this CLIP model in place of SigLIP")
     args = parser.parse_args()
-    model = load_encoder("clip-views", args.clip) if args.clip else load_encoder("siglip-views")
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        closing(EmbeddingStore(args.store or Path(scratch, "embeddings.sqlite"))) as embeddings,
-    ):
-        main(args.data, embeddings, model)
+    chosen = load_encoder("clip-views", args.clip) if args.clip else load_encoder("siglip-views")
+    with stored_image_model(chosen, args.store) as stored:
+        main(args.data, stored)

@@ -1,12 +1,14 @@
 """Strangers: called unknown whatever the classes, and kept out of the cache."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scenes import box
 from support import command, row_of, shape
 
 from benchmarks.real import percent, score
-from benchmarks.real_sets import RealSet, real_sets
+from benchmarks.real_sets import real_sets
 from uniadapter_ros import Classifier, Frame, Pose
 from uniadapter_ros.encoders import load_encoders
 from uniadapter_ros.recognition.evidence import Belief
@@ -100,7 +102,9 @@ def test_the_default_on_real_sensors(shared, siglip):
     encoders, _ = load_encoders({})
     assert [encoder.model.name for encoder in encoders] == ["builtin", "siglip-views"]
     reached = {
-        real.title: percent(score(RealSet(real.title, real.classes, real.objects[:40]), encoders))
+        real.title: percent(
+            score(replace(real, objects=real.objects[:40]), Classifier(encoders, classes=real.classes))
+        )
         for real in real_sets(shared / "data")
         if real.title in floors
     }
