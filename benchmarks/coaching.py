@@ -1,6 +1,6 @@
 """What the image model teaches `builtin`: python -m benchmarks.coaching DATA [STORE]
 
-`builtin` and size name half of a real set without the image model, after each kind of past with the other half.
+`builtin` and size name half of a real set alone, after each kind of past with the other half.
 """
 
 import argparse
