@@ -15,7 +15,7 @@ from torch import Tensor
 
 from uniadapter_ros import __version__
 from uniadapter_ros.encoders.catalog import Model
-from uniadapter_ros.encoders.devices import pick_device
+from uniadapter_ros.encoders.devices import is_out_of_memory, pick_device
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import CloudError, ModelError
 from uniadapter_ros.settings import PARTS, Settings
@@ -101,7 +101,7 @@ class Encoder(ABC):
             with self._lock, torch.inference_mode():
                 try:
                     embeddings += self._embed(clouds[batch], viewpoints[batch], parts)
-                except torch.cuda.OutOfMemoryError as error:
+                except RuntimeError as error:
                     self._shrink(len(clouds[batch]), error)
         return embeddings
 
@@ -117,6 +117,9 @@ class Encoder(ABC):
         ]
 
     def _shrink(self, failed: int, error: Exception) -> None:
+        """Halve the batch of `failed` objects if `error` is a lack of memory. Any other is raised."""
+        if not is_out_of_memory(error):
+            raise error
         if failed == 1:
             raise ModelError(
                 f"{self.device} has too little memory for {self.model.name}: choose a smaller encoder"

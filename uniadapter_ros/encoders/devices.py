@@ -10,6 +10,12 @@ from uniadapter_ros.errors import SettingError
 MIN_COSINE = 0.999  # between a fast path and float32
 # A desktop driver, a Jetson's, and the one that WSL passes through.
 _GPU_SIGNS = ("/proc/driver/nvidia/version", "/etc/nv_tegra_release", "/usr/lib/wsl/lib/libcuda.so")
+_NO_MEMORY_SIGNS = (
+    "NVML_SUCCESS == r",  # on a Jetson, the allocator fails while it words its own error
+    "CUDA error: out of memory",
+    "CUBLAS_STATUS_ALLOC_FAILED",
+    "CUDNN_STATUS_ALLOC_FAILED",
+)
 
 _log = logging.getLogger(__name__)
 
@@ -17,8 +23,13 @@ _log = logging.getLogger(__name__)
 def pick_device(name: str) -> torch.device:
     """The device that the `device` setting names. Warns if that leaves a GPU unused."""
     name = name.casefold()
+    if name == "auto" and torch.cuda.is_available():
+        if failure := _failure_on("cuda"):
+            _log.warning("a GPU is present but unused, because %s", failure)
+            return torch.device("cpu")
+        return torch.device("cuda")
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cpu"
     kind, _, index = name.partition(":")
     if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
         raise SettingError(f"device must be auto, cpu, cuda or cuda:N, not '{name}'")
@@ -26,6 +37,8 @@ def pick_device(name: str) -> torch.device:
         raise SettingError(
             f"device is {name}, but torch {torch.__version__} sees {torch.cuda.device_count()} CUDA device(s)"
         )
+    if kind == "cuda" and (failure := _failure_on(name)):
+        raise SettingError(f"device is {name}, but {failure}")
     if name == "cpu" and torch.cuda.is_available():
         _log.warning("a GPU is present but unused, because device is cpu")
     elif name == "cpu" and any(Path(sign).exists() for sign in _GPU_SIGNS):
@@ -35,6 +48,25 @@ def pick_device(name: str) -> torch.device:
             torch.__version__,
         )
     return torch.device(name)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether a GPU operation failed for want of memory, in any of the ways that torch says so."""
+    if isinstance(error, torch.cuda.OutOfMemoryError):
+        return True
+    return isinstance(error, RuntimeError) and any(sign in str(error) for sign in _NO_MEMORY_SIGNS)
+
+
+def _failure_on(device: str) -> str:
+    """Why the device cannot compute, or nothing. torch also lists GPUs for which it has no kernels."""
+    try:
+        square = torch.ones(2, 2, device=device)
+        (square @ square).sum().item()
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
+        remedy = "free some of its memory" if is_out_of_memory(error) else "install a torch built for it"
+        return f"torch {torch.__version__} cannot compute on it ({cause}): {remedy}"
+    return ""
 
 
 def pick_dtype(precision: str, device: torch.device) -> torch.dtype:

@@ -1,10 +1,12 @@
 """CUDA graphs: a whole forward pass replayed with one launch, on a few fixed batch sizes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
+
+_WARM_UP_PASSES = 3
 
 
 class FixedBatches:
@@ -14,13 +16,12 @@ class FixedBatches:
         self, network: Callable[..., Tensor], examples: Sequence[Tensor], largest: int, device: torch.device
     ) -> None:
         """`examples` are one valid [1, ...] tensor for each of the network's inputs."""
-        self._device = device
         self._inputs = [x.expand(largest, -1, -1).to(device, copy=True).contiguous() for x in examples]
         self._staging = [torch.empty(x.shape, pin_memory=device.type == "cuda") for x in self._inputs]
-        self._pool: Any = None
+        bind = Recorder(device).capture if device.type == "cuda" else partial
         # Largest first, so that the smaller graphs fit in its memory.
         sizes = sorted({largest, *(n for n in (1, 2, 4, 8) if n < largest)}, reverse=True)
-        self._runs = {size: self._capture(network, [x[:size] for x in self._inputs]) for size in sizes}
+        self._runs = {size: bind(network, *(x[:size] for x in self._inputs)) for size in sizes}
 
     @property
     def sizes(self) -> list[int]:
@@ -33,21 +34,27 @@ class FixedBatches:
             target[:count].copy_(staging[:count].copy_(source), non_blocking=True)
         return self._runs[min(size for size in self._runs if size >= count)]()[:count].cpu()
 
-    def _capture(self, network: Callable[..., Tensor], inputs: list[Tensor]) -> Callable[[], Tensor]:
-        if self._device.type != "cuda":
-            return lambda: network(*inputs)
+
+class Recorder:
+    """Captures graphs that share their memory. torch reuses a pool's blocks only on their own stream."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._stream = torch.cuda.Stream(device)
+        self._pool = torch.cuda.graph_pool_handle()
+
+    def capture(self, network: Callable[..., Tensor], *inputs: Tensor) -> Callable[[], Tensor]:
+        """A function that runs the network on whatever is then in `inputs`."""
         with torch.cuda.device(self._device):
             # Libraries set themselves up on first use, which must not be recorded.
-            stream = torch.cuda.Stream()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                for _ in range(3):
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                for _ in range(_WARM_UP_PASSES):
                     network(*inputs)
-            torch.cuda.current_stream().wait_stream(stream)
+            torch.cuda.current_stream().wait_stream(self._stream)
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, pool=self._pool, stream=stream):
+            with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
                 output = network(*inputs)
-            self._pool = graph.pool()
 
         def replay() -> Tensor:
             with torch.cuda.device(self._device):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, probe_clouds
 from uniadapter_ros.encoders.catalog import PUBLISHED, PatchModel
-from uniadapter_ros.encoders.devices import MIN_COSINE, pick_dtype
+from uniadapter_ros.encoders.devices import MIN_COSINE, is_out_of_memory, pick_dtype
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.encoders.graphs import FixedBatches
 from uniadapter_ros.encoders.layers import Lookup, Weights, lookup_in
@@ -121,7 +121,7 @@ class PublishedEncoder(Encoder):
         self.fast = False
         try:
             self._network = plain.to(self.device)
-        except torch.cuda.OutOfMemoryError as error:
+        except RuntimeError as error:
             self._shrink(1, error)
         probe = probe_clouds(1, 2048)
         expected = self.encode(probe)
@@ -137,18 +137,26 @@ class PublishedEncoder(Encoder):
 
     def _accelerate(self, dtype: torch.dtype, probe: np.ndarray, expected: np.ndarray) -> None:
         self._network, self.dtype = self._network.accelerated(dtype), dtype
-        examples = network_inputs(self._network, list(probe), self.model.points)
-        while self.device.type == "cuda" and self._graphs is None:
-            try:
-                with torch.inference_mode():
-                    self._graphs = FixedBatches(self._network, examples, self.batch_size, self.device)
-            except torch.cuda.OutOfMemoryError as error:
-                self._shrink(self.batch_size, error)
+        if self.device.type == "cuda":
+            self._graphs = self._captured(probe)
         for size in self._graphs.sizes if self._graphs else [1]:
             cosine = float((self.encode(probe.repeat(size, 0)) @ expected[0]).min())
             if not cosine >= MIN_COSINE:
                 raise ModelError(f"its cosine to float32 is {cosine:.4f}; try precision float32")
         self.fast = True
+
+    def _captured(self, probe: np.ndarray) -> FixedBatches | None:
+        """Graphs of the largest batch that fits. With none, the fast path still beats the plain one."""
+        examples = network_inputs(self._network, list(probe), self.model.points)
+        while True:
+            try:
+                with torch.inference_mode():
+                    return FixedBatches(self._network, examples, self.batch_size, self.device)
+            except RuntimeError as error:
+                if self.batch_size == 1 or not is_out_of_memory(error):
+                    _log.warning("%s runs without CUDA graphs: %s", self.model.name, error)
+                    return None
+                self._shrink(self.batch_size, error)
 
     def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
         if self._graphs and not parts and max(map(len, clouds)) <= self.model.points:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from uniadapter_ros.errors import ModelError
+from uniadapter_ros.support import torch_version
 
 OPEN_CLIP_CONFIG = "open_clip_config.json"
 OPEN_CLIP_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
@@ -67,6 +68,17 @@ def download(file: HubFile, advice: str) -> Path:
     return Path(found)
 
 
+def open_clip_weights(repository: str, advice: str) -> Path:
+    """The local copy of an open_clip repository's weights, in whichever of the two formats it has."""
+    from huggingface_hub import try_to_load_from_cache
+
+    for name in OPEN_CLIP_WEIGHTS:
+        if isinstance(found := try_to_load_from_cache(repository, name), str):
+            return Path(found)
+    with _explained(f"cannot download the weights of {repository}", advice):
+        return Path(_fetch_first(repository, OPEN_CLIP_WEIGHTS))
+
+
 def model_folder(source: str, advice: str, weights: bool = True) -> Path:
     """The folder that `source` is, or else the local copy of the repository that it names.
 
@@ -109,6 +121,7 @@ def quiet_transformers() -> Any:
     """The transformers module, without its reports on the half of a model that we leave out."""
     import transformers
 
+    torch_version.check_transformers()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return transformers
@@ -116,6 +129,7 @@ def quiet_transformers() -> Any:
 
 def pretrained(loader: Any, folder: Path, advice: str, **options: Any) -> Any:
     """`loader.from_pretrained` on a model's folder."""
+    torch_version.check_model_folder(folder)
     try:
         return loader.from_pretrained(str(folder), local_files_only=True, **options)
     except Exception as error:
@@ -146,15 +160,14 @@ def _weight_files(folder: Path) -> Sequence[str]:
     return OPEN_CLIP_WEIGHTS if is_open_clip(folder) else _TRANSFORMERS_WEIGHTS
 
 
-def _fetch_first(repository: str, names: Sequence[str]) -> None:
-    """Download the first of these files that the repository has."""
+def _fetch_first(repository: str, names: Sequence[str]) -> str:
+    """Download the first of these files that the repository has, and return its path."""
     from huggingface_hub.errors import EntryNotFoundError
 
     for name in names[:-1]:
         with suppress(EntryNotFoundError):
-            _fetch(HubFile(repository, name))
-            return
-    _fetch(HubFile(repository, names[-1]))
+            return _fetch(HubFile(repository, name))
+    return _fetch(HubFile(repository, names[-1]))
 
 
 def _size_of(file: HubFile, patience: float) -> int:

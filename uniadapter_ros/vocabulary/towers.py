@@ -81,9 +81,7 @@ class OpenClipText:
         import torch
 
         hub.quiet_transformers()
-        path = self.weights
-        if isinstance(path, hub.HubFile):
-            path = hub.download(path, f"{_ADVICE} Or give the file as `text_checkpoint`.")
+        path = self._local_file()
         model = open_clip.text_model(checkpoints.load_checkpoint(path), self.quick_gelu, path)
         tokenizer = _clip_tokenizer(hub.model_folder(self.tokenizer, _ADVICE, weights=False))
         tokens = _tokenize(tokenizer, prompts, model.config.max_position_embeddings)
@@ -91,6 +89,14 @@ class OpenClipText:
         batches = (batch[:, : int(batch.argmax(1).max()) + 1] for batch in tokens.split(_BATCH))
         with torch.inference_mode():
             return torch.cat([model(input_ids=batch).text_embeds for batch in batches]).numpy()
+
+    def _local_file(self) -> Path:
+        if isinstance(self.weights, Path):
+            return self.weights
+        advice = f"{_ADVICE} Or give the file as `text_checkpoint`."
+        if self.weights.name in hub.OPEN_CLIP_WEIGHTS:
+            return hub.open_clip_weights(self.weights.repository, advice)
+        return hub.download(self.weights, advice)
 
 
 TextModel = TransformersText | OpenClipText
