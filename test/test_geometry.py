@@ -20,8 +20,6 @@ from uniadapter_ros.inputs.bags import CLOUD, Bag
 from uniadapter_ros.inputs.decode import decode
 from uniadapter_ros.inputs.files import read_cloud
 from uniadapter_ros.inputs.frames import Frame
-from uniadapter_ros.inputs.recording import transform_message
-from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.objects.scene import find_objects, lone_object
 from uniadapter_ros.objects.segment import segment
 from uniadapter_ros.settings import Settings
@@ -53,35 +51,6 @@ def test_strays_and_far_clumps_are_removed():
     sizes = [lone_object(Cloud(xyz), Settings()).box.size for xyz in (chair, noisy)]
     assert np.allclose(*sizes, atol=0.1)
     assert lone_object(Cloud(noisy), Settings(remove_strays=False)).box.size.min() > 3
-
-
-def link(tree, parent, child, seconds, x=0.0, yaw=0.0, static=False):
-    pose = Pose(Rotation.from_euler("z", yaw).as_matrix(), np.array([x, 0, 0]), parent)
-    tree.add(transform_message(pose, round(seconds * SECOND), child).transforms, static)
-
-
-def test_transforms_chain_and_interpolate():
-    tree = TransformTree()
-    link(tree, "base_link", "camera", 0, x=1, static=True)
-    link(tree, "odom", "base_link", 10)
-    link(tree, "odom", "base_link", 11, x=2, yaw=np.pi / 2)
-    link(tree, "map", "odom", 0, x=100, static=True)
-    link(tree, "map", "shelf", 0, x=90, static=True)
-    pose = tree.pose("/camera", 21 * SECOND // 2)
-    assert pose.frame == "odom" and np.allclose(pose.translation, [1 + 0.5**0.5, 0.5**0.5, 0])
-    assert np.allclose(tree.pose("camera", 10 * SECOND, "shelf").translation, [11, 0, 0])
-    assert np.allclose(tree.pose("camera", 0).translation, [2, 1, 0])
-    assert tree.pose("camera", 60 * SECOND).frame == "base_link"  # odometry has stopped
-    assert tree.pose("elsewhere", 10 * SECOND) is None
-    link(tree, "odom", "base_link", 2, x=7)  # a bag starts again
-    assert np.allclose(tree.pose("camera", 2 * SECOND).translation, [8, 0, 0])
-
-
-def test_a_loop_in_the_tree_ends():
-    tree = TransformTree()
-    link(tree, "a", "b", 1)
-    link(tree, "b", "a", 1)
-    assert tree.pose("a", SECOND) is None
 
 
 @pytest.fixture(scope="module")

@@ -22,6 +22,7 @@ class Frame:
     frame_id: str = ""
     pose: Pose | None = None
     continues: bool = False  # it is the late remainder of the frame before
+    warning: str = ""  # why the pose may be wrong
 
     def __post_init__(self) -> None:
         if not isinstance(self.clouds, Sequence) or not all(isinstance(c, Cloud) for c in self.clouds):
@@ -52,5 +53,7 @@ def read_frame(
         except CloudError as error:
             errors.append(error)
     stamp, frame_id = stamp_of(messages[0]), messages[0].header.frame_id
-    pose = tree.pose(frame_id, stamp, settings.gravity_frame, wait)
-    return (Frame(clouds, stamp, frame_id, pose, continues) if clouds else None), errors
+    if not clouds:
+        return None, errors
+    location = tree.locate(frame_id, stamp, settings.gravity_frame, wait)
+    return Frame(clouds, stamp, frame_id, location.pose, continues, location.warning), errors

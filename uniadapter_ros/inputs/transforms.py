@@ -1,9 +1,11 @@
 """The transform tree, fed by live topics and by bags alike."""
 
+import logging
+import math
 import threading
-from bisect import bisect_left, insort
-from collections.abc import Iterable
-from dataclasses import dataclass
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,37 +13,39 @@ from scipy.spatial.transform import Rotation
 
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.decode import stamp_of
-from uniadapter_ros.support.numerics import unit
+from uniadapter_ros.inputs.links import HISTORY, SECOND, Link, Step, Values
 
 GRAVITY_FRAMES = ("odom", "map", "world", "base_footprint", "base_link")  # REP 105; odom never jumps
 TRANSFORM_WAIT = 0.1  # seconds that a cloud waits for its transform
-_SECOND = 10**9
-_HISTORY = 10 * _SECOND
-_TOLERANCE = _SECOND  # how far a transform may be from the time asked for
-_MAX_SAMPLES = 10_000
+_NO_WAIT_AFTER_MISS = 1.0  # seconds; transforms that are always late must not slow the clouds
+_QUATERNION_TOLERANCE = 0.01  # of the squared length, as in tf2
+_SWEEP_FRAMES = 1000  # so many new frames bring on a sweep, as does the passing of HISTORY
+_SWEEPS_IN_USE = 60  # sweeps that a silent link outlasts once a cloud has needed it
+
+Transform = tuple[int, str, str, Values]  # stamp, parent, child, and the child's place in the parent
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Location:
+    """A frame's pose, if it has one, and a warning if that rests on a transform from another time."""
+
+    pose: Pose | None = None
+    warning: str = ""
 
 
 @dataclass
-class _Link:
-    parent: str
-    static: bool
-    samples: list[tuple[int, tuple[float, ...]]]  # stamp; x, y, z and the quaternion
+class _Route:
+    """The way from a frame into a gravity frame: the steps up to a common ancestor, then down."""
 
-    def at(self, stamp: int, tolerance: int) -> np.ndarray | None:
-        """The 4 x 4 matrix from child to parent. Stamp 0 asks for the latest, as in tf2."""
-        after = bisect_left(self.samples, (stamp,)) if stamp and not self.static else len(self.samples)
-        (t0, first), (t1, second) = (
-            self.samples[max(after - 1, 0)],
-            self.samples[min(after, len(self.samples) - 1)],
-        )
-        if stamp and not self.static and not t0 - _TOLERANCE <= stamp <= t1 + tolerance:
-            return None
-        start, end = np.array(first), np.array(second)
-        end[3:] *= np.copysign(1, start[3:] @ end[3:])
-        values = start + (end - start) * ((stamp - t0) / (t1 - t0) if t1 > t0 else 0)
-        matrix = np.eye(4)
-        matrix[:3, :3], matrix[:3, 3] = Rotation.from_quat(unit(values[3:])).as_matrix(), values[:3]
-        return matrix
+    target: str
+    matrix: np.ndarray
+    steps: dict[str, Step] = field(default_factory=dict)  # by child
+
+    @property
+    def stale(self) -> dict[str, Step]:
+        return {child: step for child, step in self.steps.items() if step.lag}
 
 
 def is_gravity_frame(frame: str, gravity_frame: str) -> bool:
@@ -53,74 +57,179 @@ class TransformTree:
     """The last ten seconds of `/tf`, and `/tf_static`. Safe across threads."""
 
     def __init__(self) -> None:
-        self._links: dict[str, _Link] = {}
+        self._links: dict[str, Link] = {}  # by child
+        self._usual_targets: set[str] = set()  # the frames that have one of the usual names
+        self._sweeps_left: dict[str, int] = {}  # of each moving link
+        self._swept_at = 0
+        self._new_frames = 0
+        self._no_wait_until: dict[str, float] = {}
+        self._reported: set[str] = set()
         self._changed = threading.Condition()
 
     def add(self, transforms: Iterable[Any], static: bool) -> None:
-        """Take in geometry_msgs/TransformStamped messages. Invalid ones are skipped, as by tf2."""
+        """Take in geometry_msgs/TransformStamped messages. Invalid ones are ignored, as by tf2."""
+        self.add_plain(map(_plain, transforms), static)
+
+    def add_plain(self, transforms: Iterable[Transform], static: bool) -> None:
+        """As `add`, for transforms that are already plain values."""
         with self._changed:
-            for message in transforms:
-                t, q, stamp = message.transform.translation, message.transform.rotation, stamp_of(message)
-                values = (t.x, t.y, t.z, q.x, q.y, q.z, q.w)
-                if not np.isfinite(values).all() or abs(np.linalg.norm(values[3:]) - 1) > 0.1:
-                    continue
-                parent, child = message.header.frame_id.lstrip("/"), message.child_frame_id.lstrip("/")
-                link = self._links.get(child)
-                # A stamp well before the newest means that time has started again.
-                if (
-                    not link
-                    or static
-                    or link.static
-                    or link.parent != parent
-                    or stamp < link.samples[-1][0] - _SECOND // 2
-                ):
-                    link = self._links[child] = _Link(parent, static, [])
-                insort(link.samples, (stamp, values))
-                old = bisect_left(link.samples, (stamp - _HISTORY,))
-                del link.samples[: max(old, len(link.samples) - _MAX_SAMPLES)]
+            latest = 0
+            for stamp, parent, child, values in transforms:
+                parent = parent.lstrip("/")
+                child = child.lstrip("/")
+                if defect := _defect(parent, child, values):
+                    self._report(parent, child, defect)
+                else:
+                    self._store(stamp, parent, child, values, static)
+                    latest = stamp
+            if not static and (latest > self._swept_at + HISTORY or self._new_frames >= _SWEEP_FRAMES):
+                self._sweep(latest)
             self._changed.notify_all()
+
+    def forget_moving(self) -> None:
+        """Keep only the static links, as tf2 does when the clock jumps back."""
+        with self._changed:
+            for child in self._sweeps_left:
+                del self._links[child]
+            self._sweeps_left.clear()
+            self._swept_at = 0
 
     def pose(self, frame: str, stamp: int, gravity_frame: str = "", wait: float = 0) -> Pose | None:
         """The pose of `frame` in the gravity frame, waiting `wait` seconds for one that is late."""
+        return self.locate(frame, stamp, gravity_frame, wait).pose
+
+    def locate(self, frame: str, stamp: int, gravity_frame: str = "", wait: float = 0) -> Location:
+        """As `pose`, with its warning. Where tf2 would refuse to extrapolate, the last known tilt is used."""
         frame = frame.lstrip("/")
         with self._changed:
-            if wait and self._lookup(frame, stamp, gravity_frame, _TOLERANCE):
-                self._changed.wait_for(
-                    lambda: self._lookup(frame, stamp, gravity_frame, 0, best_only=True), wait
-                )
-            return self._lookup(frame, stamp, gravity_frame, _TOLERANCE)
+            best = next(self._routes(frame, stamp, gravity_frame), None)
+            if best and wait and self._waited(frame, best, stamp, wait):
+                best = next(self._routes(frame, stamp, gravity_frame), None)
+            if best is None:
+                return Location()
+            for child in best.steps.keys() & self._sweeps_left.keys():
+                self._sweeps_left[child] = _SWEEPS_IN_USE
+            if not best.stale:
+                return Location(Pose(best.matrix[:3, :3], best.matrix[:3, 3], best.target))
+            # Places are better taken in a frame that is current, even one that moves with the robot.
+            route = next((each for each in self._routes(frame, stamp, gravity_frame) if not each.stale), best)
+        matrix = _levelled(route.matrix, up=best.matrix[2, :3])
+        return Location(Pose(matrix[:3, :3], matrix[:3, 3], route.target), _staleness(best))
 
-    def _lookup(
-        self, frame: str, stamp: int, gravity_frame: str, tolerance: int, best_only: bool = False
-    ) -> Pose | None:
-        names = {frame, *self._links, *(link.parent for link in self._links.values())}
-        ours = self._ancestors(frame, stamp, tolerance)
-        targets = sorted(name for name in names if is_gravity_frame(name, gravity_frame))
-        # The robot's own odom comes before another robot's in the same tree.
-        targets.sort(
-            key=lambda name: (
-                name not in ours,
-                0 if gravity_frame else GRAVITY_FRAMES.index(name.rpartition("/")[2]),
-            )
-        )
+    def _store(self, stamp: int, parent: str, child: str, values: Values, static: bool) -> None:
+        link = self._links.get(child)
+        if link and not static and not link.static:
+            link.add((stamp, parent, values))
+        else:
+            self._links[child] = Link((stamp, parent, values), static)
+            self._new_frames += 1
+            if is_gravity_frame(child, ""):
+                self._usual_targets.add(child)
+        if static:
+            self._sweeps_left.pop(child, None)
+        elif not self._sweeps_left.get(child):
+            self._sweeps_left[child] = 1
+
+    def _sweep(self, stamp: int) -> None:
+        """Drop the moving links that have gone silent, as those of detected objects do."""
+        for child, left in list(self._sweeps_left.items()):
+            if left:
+                self._sweeps_left[child] = left - 1
+            else:
+                del self._sweeps_left[child]
+                del self._links[child]
+        self._usual_targets &= self._links.keys()
+        self._no_wait_until.clear()
+        self._swept_at = stamp
+        self._new_frames = 0
+
+    def _report(self, parent: str, child: str, defect: str) -> None:
+        if defect not in self._reported:
+            self._reported.add(defect)
+            _log.warning("the transform from '%s' to '%s' is ignored, as by tf2: %s", parent, child, defect)
+
+    def _waited(self, frame: str, route: _Route, stamp: int, seconds: float) -> bool:
+        """Wait for the route's links to reach `stamp`. Returns whether there was anything to wait for."""
+        links = [self._links[child] for child in route.steps]
+
+        def arrived() -> bool:
+            return not any(link.awaits(stamp) for link in links)
+
+        if arrived() or time.monotonic() < self._no_wait_until.get(frame, 0):
+            return False
+        if not self._changed.wait_for(arrived, seconds):
+            self._no_wait_until[frame] = time.monotonic() + _NO_WAIT_AFTER_MISS
+        return True
+
+    def _routes(self, frame: str, stamp: int, gravity_frame: str) -> Iterator[_Route]:
+        """Into each gravity frame that is connected, the best first."""
+        ours = self._ancestors(frame, stamp)
+        if gravity_frame:
+            targets = [gravity_frame.lstrip("/")]
+        else:
+            usual = self._usual_targets | {name for name in ours if is_gravity_frame(name, "")}
+            # The robot's own odom comes before another robot's in the same tree.
+            targets = sorted(usual, key=lambda name: (name not in ours, _rank(name), name))
         for target in targets:
-            theirs = self._ancestors(target, stamp, tolerance)
+            theirs = {target: _Route(target, np.eye(4))} if target in ours else self._ancestors(target, stamp)
             common = next((name for name in ours if name in theirs), None)
-            if common is None:
-                continue
-            up, down = ours[common], theirs[common]
-            if up is not None and down is not None:
-                matrix = np.linalg.inv(down) @ up
-                return Pose(matrix[:3, :3], matrix[:3, 3], target)
-            if best_only:
-                break
-        return None
+            if common is not None:
+                matrix = np.linalg.inv(theirs[common].matrix) @ ours[common].matrix
+                yield _Route(target, matrix, ours[common].steps | theirs[common].steps)
 
-    def _ancestors(self, frame: str, stamp: int, tolerance: int) -> dict[str, np.ndarray | None]:
-        """Each frame from this one to its root, with the matrix into it where that is known."""
-        chain: dict[str, np.ndarray | None] = {frame: np.eye(4)}
-        while (link := self._links.get(frame)) and link.parent not in chain:
-            step, so_far = link.at(stamp, tolerance), chain[frame]
-            chain[link.parent] = None if step is None or so_far is None else step @ so_far
-            frame = link.parent
+    def _ancestors(self, frame: str, stamp: int) -> dict[str, _Route]:
+        """The route into each frame from this one to its root."""
+        route = _Route(frame, np.eye(4))
+        chain = {frame: route}
+        while link := self._links.get(route.target):
+            step = link.at(stamp)
+            if step.parent in chain:  # a loop
+                break
+            route = _Route(step.parent, step.matrix @ route.matrix, route.steps | {route.target: step})
+            chain[step.parent] = route
         return chain
+
+
+def _plain(message: Any) -> Transform:
+    place = message.transform.translation
+    turn = message.transform.rotation
+    values = (place.x, place.y, place.z, turn.x, turn.y, turn.z, turn.w)
+    return stamp_of(message), message.header.frame_id, message.child_frame_id, values
+
+
+def _defect(parent: str, child: str, values: Values) -> str:
+    """Why tf2's BufferCore::setTransform would ignore a transform, or nothing."""
+    if not parent or not child:
+        return "a frame has no name"
+    if parent == child:
+        return "a frame cannot be its own parent"
+    x, y, z, qx, qy, qz, qw = values
+    if not math.isfinite(x + y + z):
+        return "its translation is not finite"
+    if not abs(qx * qx + qy * qy + qz * qz + qw * qw - 1) < _QUATERNION_TOLERANCE:
+        return "its quaternion is not of unit length"
+    return ""
+
+
+def _rank(frame: str) -> int:
+    return GRAVITY_FRAMES.index(frame.rpartition("/")[2])
+
+
+def _levelled(matrix: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """The matrix, followed by the least turn that takes the sensor's `up` to +Z."""
+    x, y, z = matrix[:3, :3] @ up
+    heading = math.atan2(y, x)
+    axis = np.array([math.sin(heading), -math.cos(heading), 0])
+    turn = np.eye(4)
+    turn[:3, :3] = Rotation.from_rotvec(math.atan2(math.hypot(x, y), z) * axis).as_matrix()
+    return turn @ matrix
+
+
+def _staleness(route: _Route) -> str:
+    child, step = max(route.stale.items(), key=lambda item: abs(item[1].lag))
+    side = "behind" if step.lag > 0 else "ahead of"
+    return (
+        f"the transform from '{step.parent}' to '{child}' is {abs(step.lag) / SECOND:.1f} s {side} the "
+        "cloud, so the last known tilt is used. Check that it is still published, and that it shares the "
+        "sensor's clock (use_sim_time, time synchronisation)"
+    )

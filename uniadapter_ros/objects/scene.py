@@ -34,7 +34,7 @@ def find_objects(frame: Frame, settings: Settings) -> Scene:
     clouds = [cloud.measured() for cloud in frame.clouds]
     groups = [] if settings.segment else [split(cloud, settings) for cloud in clouds]
     pose = frame.pose
-    warning = ""
+    warning = frame.warning
     if pose is None:
         whole = len(clouds) == 1 and (settings.segment or _shows_support(clouds[0], groups[0]))
         pose, warning = assume_pose(frame.frame_id, clouds[0].xyz if whole else None, settings)

@@ -1,6 +1,7 @@
 """An executor that runs input at once, and everything else on other threads."""
 
 import logging
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
@@ -16,8 +17,8 @@ class InputFirstExecutor(Executor):
     """rclpy's MultiThreadedExecutor spins on a ready message until a thread has taken it, and so
     starves that very thread of the GIL: clouds waited for up to a second."""
 
-    def __init__(self, inputs: CallbackGroup) -> None:
-        super().__init__()
+    def __init__(self, inputs: CallbackGroup, **options: Any) -> None:
+        super().__init__(**options)
         self._inputs, self._others = inputs, ThreadPoolExecutor(2)
 
     def spin_once(self, timeout_sec: float | None = None) -> None:
@@ -29,8 +30,28 @@ class InputFirstExecutor(Executor):
             else:
                 wait([self._others.submit(_run, handler)], 0.005)  # long enough for it to start
 
+    def _take_subscription(self, subscription: Any) -> Any:
+        """If taking raises, rclpy never frees the callback group, and all of its input freezes."""
+        try:
+            return super()._take_subscription(subscription)
+        except InvalidHandle:
+            return None
+        except Exception as error:
+            _log.error("a message on %s cannot be read: %s", subscription.topic_name, error)
+            return None
+
+
+def waiting_messages(subscription: Any) -> Iterator[Any]:
+    """Take up to one queue's worth of messages, as the executor would, without a wait for each."""
+    for _ in range(subscription.qos_profile.depth):
+        with subscription.handle:
+            taken = subscription.handle.take_message(subscription.msg_type, subscription.raw)
+        if taken is None:
+            return
+        yield taken[0]
+
 
 def _run(handler: Any) -> None:
     handler()
     if (error := handler.exception()) and not isinstance(error, InvalidHandle):
-        _log.error("%s", error)  # as when asked for an impossible transition
+        _log.error("a callback failed: %s", error, exc_info=error)

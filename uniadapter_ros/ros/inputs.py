@@ -1,17 +1,15 @@
-"""The cloud and transform subscriptions."""
+"""The cloud subscription."""
 
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from rclpy.callback_groups import CallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import PointCloud2
-from tf2_msgs.msg import TFMessage
 
-from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.ros.executor import waiting_messages
 
 TOPIC = "objects"
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -21,13 +19,17 @@ _SILENCE = 5.0  # seconds
 
 class CloudInput:
     """A reliable subscriber hears nothing from a best-effort publisher, and a best-effort one
-    loses large clouds, so the subscription follows whatever is publishing."""
+    loses large clouds, so the subscription follows whatever is publishing.
+
+    A subscription is destroyed only on the input thread, so never while a message is being taken from it.
+    """
 
     def __init__(self, node: Node, group: CallbackGroup, receive: Callable[[PointCloud2], None]) -> None:
         self.topic: str = node.resolve_topic_name(TOPIC)
         self._node, self._group, self._receive = node, group, receive
         self._subscription: Any = None
-        self._reliable = True
+        self.reliable = True
+        self._listening = True
         self._publishers: list[Any] = []
         self._heard_at = time.monotonic()
 
@@ -35,13 +37,13 @@ class CloudInput:
         """Subscribe, or subscribe again if the publishers or the setting now call for it."""
         self._publishers = self._node.get_publishers_info_by_topic(self.topic)
         policies = [publisher.qos_profile.reliability for publisher in self._publishers]
-        reliable = ReliabilityPolicy.BEST_EFFORT not in policies if policies else self._reliable
+        reliable = ReliabilityPolicy.BEST_EFFORT not in policies if policies else self.reliable
         if reliability != "auto":
             reliable = reliability == "reliable"
-        if self._subscription is None or reliable != self._reliable:
+        if self._subscription is None or reliable != self.reliable:
             self.close()
             policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-            qos, self._reliable = QoSProfile(depth=_DEPTH, reliability=policy), reliable
+            qos, self.reliable = QoSProfile(depth=_DEPTH, reliability=policy), reliable
             self._subscription = self._node.create_subscription(
                 PointCloud2, TOPIC, self._hear, qos, callback_group=self._group
             )
@@ -55,8 +57,12 @@ class CloudInput:
             return f"nothing publishes on {self.topic}: give your topic as topic:=, or remap `{TOPIC}`"
         if "sensor_msgs/msg/PointCloud2" not in types:
             return f"{self.topic} carries {', '.join(types)}, not sensor_msgs/msg/PointCloud2"
-        hint = "" if self._reliable else "; best effort can lose large clouds, so publish them reliably"
+        hint = "" if self.reliable else "; best effort can lose large clouds, so publish them reliably"
         return f"nothing received on {self.topic} for {_SILENCE:.0f} s, though it has a publisher{hint}"
+
+    def stop(self) -> None:
+        """Pass on no more messages. Unlike `close`, this is for any thread."""
+        self._listening = False
 
     def close(self) -> None:
         if self._subscription is not None:
@@ -65,19 +71,11 @@ class CloudInput:
 
     def _hear(self, message: PointCloud2) -> None:
         self._heard_at = time.monotonic()
+        if not self._listening:
+            return
         self._receive(message)
-
-
-def follow_transforms(node: Node, group: CallbackGroup) -> TransformTree:
-    """A tree that `/tf` and `/tf_static` keep up to date for as long as the node lives."""
-    tree = TransformTree()
-
-    def add(static: bool, message: TFMessage) -> None:
-        tree.add(message.transforms, static)
-
-    # Transforms are small and frequent, so best effort, which hears every publisher, will do.
-    moving = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
-    fixed = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    node.create_subscription(TFMessage, "/tf", partial(add, False), moving, callback_group=group)
-    node.create_subscription(TFMessage, "/tf_static", partial(add, True), fixed, callback_group=group)
-    return tree
+        if self._subscription is None:  # it is still being made, on another thread
+            return
+        # DDS would hoard a backlog of large clouds, where the inbox keeps the newest.
+        for later in waiting_messages(self._subscription):
+            self._receive(later)

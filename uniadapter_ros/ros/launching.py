@@ -1,6 +1,12 @@
 """The launch file's logic, in plain functions that run without the launch packages."""
 
-from collections.abc import Mapping
+import json
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
 
 from uniadapter_ros.settings import FIELDS, RULES, Settings
 
@@ -25,6 +31,55 @@ ARGUMENTS = {
     "rviz": "true opens rviz2 on the overlay.",
     "demo": "true publishes a generated scene.",
 }
+_VIEW_LINE = re.compile(r"for rviz, the fixed frame is '(.+)' and the cloud is (reliable|best effort)")
+
+
+@dataclass(frozen=True)
+class View:
+    """What rviz2 must be told, or it shows nothing. The node knows it once it has seen a cloud."""
+
+    frame: str
+    reliable: bool = True
+
+    @property
+    def line(self) -> str:
+        """For the node's log."""
+        delivery = "reliable" if self.reliable else "best effort"
+        return f"for rviz, the fixed frame is '{self.frame.lstrip('/')}' and the cloud is {delivery}"
+
+    @staticmethod
+    def named_in(log: str) -> "View | None":
+        found = _VIEW_LINE.search(log)
+        return View(found[1], found[2] == "reliable") if found else None
+
+    def configured(self, template: str) -> str:
+        """The text of config/adapter.rviz, set for this view."""
+        config = yaml.safe_load(template)
+        manager = config["Visualization Manager"]
+        manager["Global Options"]["Fixed Frame"] = self.frame
+        (cloud,) = (display for display in manager["Displays"] if display["Name"] == "Objects")
+        cloud["Topic"]["Reliability Policy"] = "Reliable" if self.reliable else "Best Effort"
+        return str(yaml.safe_dump(config))
+
+
+def check(arguments: Mapping[str, str], packages: Collection[str]) -> None:
+    """Raise before anything starts: a launch that fails later leaves the node running."""
+    needs = {"rviz": (is_true("rviz", arguments), "rviz2"), "bag": (bool(arguments.get("bag")), "ros2bag")}
+    for name, (wanted, package) in needs.items():
+        if wanted and package not in packages:
+            raise RuntimeError(
+                f"{name}:={arguments[name]} needs the package {package}, which is not installed: "
+                f"run `sudo apt install ros-$ROS_DISTRO-{package}`, or leave the argument out"
+            )
+    # Without its parameter file, launch_ros would only warn, and start with the defaults.
+    for name, found in ("params_file", Path.is_file), ("bag", Path.exists):
+        if arguments.get(name) and not found(path := Path(arguments[name]).expanduser()):
+            raise FileNotFoundError(f"{name}: there is no file at {path}")
+
+
+def as_override(value: object) -> object:
+    """A list as one text: launch_ros writes a class named y or 1e3 unquoted, and ROS then misreads it."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
 
 
 def is_true(name: str, arguments: Mapping[str, str]) -> bool:

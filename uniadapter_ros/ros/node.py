@@ -19,9 +19,10 @@ from vision_msgs.msg import Detection3D, Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
 from uniadapter_ros.errors import UniAdapterError
-from uniadapter_ros.ros import diagnostics, messages, parameters
-from uniadapter_ros.ros.inputs import LATCHED, CloudInput, follow_transforms
+from uniadapter_ros.ros import diagnostics, launching, messages, parameters
+from uniadapter_ros.ros.inputs import LATCHED, CloudInput
 from uniadapter_ros.ros.pipeline import Pipeline
+from uniadapter_ros.ros.transform_input import TransformInput
 from uniadapter_ros.ros.worker import Worker
 from uniadapter_ros.settings import Settings
 
@@ -49,6 +50,8 @@ class AdapterNode(LifecycleNode):
         self.pipeline: Pipeline | None = None
         self.busy = False  # a frame, or the loading of a model, was still under way at shutdown
         self._active: tuple[Worker, CloudInput] | None = None
+        self._stopped: list[CloudInput] = []  # for the input thread to close
+        self._reports_with_answers = 0
         self._switching = threading.Lock()
         self._given = parameters.declare(self)
         self._showing = False
@@ -57,7 +60,7 @@ class AdapterNode(LifecycleNode):
         self.add_on_set_parameters_callback(self._on_parameters)
 
         self.inputs, requests = MutuallyExclusiveCallbackGroup(), MutuallyExclusiveCallbackGroup()
-        self._tree = follow_transforms(self, self.inputs)
+        self._transforms = TransformInput(self)
         self._detections = self.create_publisher(Detection3DArray, "~/detections", 100)
         self._markers = self.create_publisher(MarkerArray, "~/markers", 10)
         self._label_info = self.create_publisher(LabelInfo, "~/label_info", LATCHED)
@@ -77,6 +80,10 @@ class AdapterNode(LifecycleNode):
         self.create_timer(1.0, self._report, self.inputs, steady)
         self.create_timer(0.1, self._keep_cache, requests, steady)
 
+    def destroy_node(self) -> None:
+        self._transforms.close()
+        super().destroy_node()
+
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
         try:
             self.pipeline = Pipeline(self.get_fully_qualified_name(), self._given)
@@ -90,19 +97,28 @@ class AdapterNode(LifecycleNode):
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
         assert self.pipeline
         classifier = self.pipeline.classifier
-        worker = Worker(classifier, self._tree, self.pipeline.recent, self._detections, self._markers)
-        clouds = CloudInput(self, self.inputs, lambda message: worker.inbox.put(message, classifier.settings))
+        tree = self._transforms.tree
+        worker = Worker(classifier, tree, self.pipeline.recent, self._detections, self._markers)
+
+        def receive(message: Any) -> None:
+            self._transforms.poll()  # what was sent before the cloud is known before it
+            worker.inbox.put(message, classifier.settings)
+
+        clouds = CloudInput(self, self.inputs, receive)
+        clouds.match(classifier.settings.reliability)
         self._active = worker, clouds
-        self._match_publishers()
         _log.info("listening on %s", clouds.topic)
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, state: Any, patience: float | None = None) -> TransitionCallbackReturn:
         with self._switching:
-            active, self._active = self._active, None
-        if active:
-            active[1].close()
-            self.busy = not active[0].stop(patience)
+            if not self._active:
+                return TransitionCallbackReturn.SUCCESS
+            worker, clouds = self._active
+            self._active = None
+            clouds.stop()
+            self._stopped.append(clouds)
+        self.busy = not worker.stop(patience)
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
@@ -133,6 +149,8 @@ class AdapterNode(LifecycleNode):
                     self.pipeline.update(changes)
                     self._announce(self.pipeline)
             except Exception as error:
+                if not isinstance(error, UniAdapterError):
+                    _log.exception("cannot set %s", ", ".join(changes))
                 return SetParametersResult(successful=False, reason=str(error))
             self._given |= changes
         return SetParametersResult(successful=True)
@@ -179,8 +197,17 @@ class AdapterNode(LifecycleNode):
 
     def _match_publishers(self) -> None:
         with self._switching:
+            while self._stopped:
+                self._stopped.pop().close()
             if self._active and self.pipeline:
                 self._active[1].match(self.pipeline.classifier.settings.reliability)
+
+    def _name_view(self, worker: Worker, clouds: CloudInput) -> None:
+        """Say once how rviz can show the answers, when transforms have had a second to arrive."""
+        if worker.view_frame:
+            self._reports_with_answers += 1
+            if self._reports_with_answers == 2:
+                _log.info("%s", launching.View(worker.view_frame, clouds.reliable).line)
 
     def _report(self) -> None:
         pipeline, active = self.pipeline, self._active
@@ -188,6 +215,7 @@ class AdapterNode(LifecycleNode):
             worker, clouds = active
             if silence := clouds.silence():
                 _log.warning("%s", silence)
+            self._name_view(worker, clouds)
             status = pipeline.health.report(pipeline.store.problem, worker.fault, silence or worker.warning)
         else:
             status = diagnostics.status(self.get_fully_qualified_name(), DiagnosticStatus.WARN, "not active")

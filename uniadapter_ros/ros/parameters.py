@@ -36,7 +36,10 @@ def declare(node: Node) -> dict[str, Any]:
 
 
 def changes(parameters: Iterable[Parameter]) -> dict[str, Any]:
-    return {p.name: p.value for p in parameters if p.name in FIELDS and p.value is not None}
+    given = {p.name: p.value for p in parameters if p.name in FIELDS and p.value is not None}
+    if given.get("up") is True:  # which is how ROS reads a bare y
+        given["up"] = "y"
+    return given
 
 
 def as_parameters(settings: Settings) -> list[Parameter]:

@@ -25,6 +25,7 @@ class Worker:
     ) -> None:
         self.inbox = Inbox(classifier.counters)
         self.fault = self.warning = ""  # the latest of each, for diagnostics
+        self.view_frame: str | None = None  # a fixed frame in which rviz can show the latest answer
         self._classifier, self._tree, self._recent = classifier, tree, recent
         self._detections, self._markers, self._overlay = detections, markers, Overlay()
         self._stopped = False
@@ -79,6 +80,7 @@ class Worker:
         counters.counts.update(answered=remaining, frames=1, objects=len(predictions))
         counters.seconds["total"].append(time.monotonic() - delivery.arrived)
         self.warning = scene.warning
+        self.view_frame = frame.pose.frame if frame.pose and not frame.warning else frame.frame_id
         for warning in {
             scene.warning,
             *(f"an object is unknown: {p.observation.problem}" for p in predictions if p.observation.problem),

@@ -4,6 +4,7 @@ import csv
 import math
 import numbers
 import os
+from array import array
 from collections.abc import Iterable
 from dataclasses import Field, dataclass, field
 from typing import Any
@@ -67,7 +68,14 @@ def checked(entry: Field[Any], value: Any) -> Any:
             return result
     except (TypeError, ValueError):
         pass
-    raise SettingError(f"{entry.name} must be {allowed(entry)}, not {value!r}")
+    raise SettingError(f"{entry.name} must be {allowed(entry)}, not {value!r}{_quoting_hint(entry, value)}")
+
+
+def _quoting_hint(entry: Field[Any], value: Any) -> str:
+    items = value if isinstance(value, list | tuple | array) else [value]
+    if entry.type in (str, tuple[str, ...]) and any(isinstance(item, numbers.Real) for item in items):
+        return ": ROS reads numbers, and y, n, yes, no, on and off, as text only in quotes"
+    return ""
 
 
 def _converted(kind: Any, value: Any) -> Any:
