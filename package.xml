@@ -15,7 +15,11 @@
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2bag</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>rosbag2_storage_default_plugins</exec_depend>
+  <exec_depend>rosbag2_storage_mcap</exec_depend>
+  <exec_depend>rviz2</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
@@ -25,7 +29,13 @@
 
   <!-- The other Python libraries come from pip (setup.py), so that rosdep never replaces a torch. -->
   <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-venv</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
+
+  <!-- For Open3D's wheel. -->
+  <exec_depend>libgomp1</exec_depend>
+  <exec_depend>libusb-1.0</exec_depend>
+  <exec_depend>opengl</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-psutil</test_depend>

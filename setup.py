@@ -4,6 +4,16 @@ from setuptools import find_packages, setup
 
 NAME = "uniadapter_ros"
 FINETUNE = ["peft", "POT"]
+# A robot's environment sees the system's packages, and pip keeps any that is not said to be too old.
+NEWER_THAN_UBUNTUS = [
+    "coverage>=7.6.1",  # numba imports it if it is there, and fails on an older one
+    "packaging>=24.2",  # for setuptools
+    "pillow>=10.0.1",  # for transformers
+]
+ROS = [
+    "numpy<2; python_version < '3.13'",  # messages were compiled with NumPy 1 up to Kilted
+    "setuptools>=77,<80",  # what both torch and colcon accept
+]
 
 setup(
     name=NAME,
@@ -21,9 +31,10 @@ setup(
         (f"lib/{NAME}", glob("scripts/*")),
     ],
     install_requires=[
+        *NEWER_THAN_UBUNTUS,
         "anyascii",
         "h5py",
-        "huggingface_hub",
+        "huggingface_hub>=1.1",
         "jinja2",
         "laspy[lazrs]>=2.7",
         "lz4",
@@ -49,6 +60,7 @@ setup(
     ],
     extras_require={
         "finetune": FINETUNE,
+        "ros": ROS,
         "test": ["pytest", "hypothesis"],
         "dev": [*FINETUNE, "pytest", "hypothesis", "psutil", "ruff", "mypy", "import-linter"],
     },

@@ -2,7 +2,9 @@
 
 import array
 import json
+import shutil
 import string
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -81,6 +83,12 @@ def failure(capsys, *arguments):
     """Run `uniadapter ...`, which must fail, and return its error text."""
     assert main([*map(str, arguments)]) == 1
     return capsys.readouterr().err
+
+
+def copy_source(target):
+    """The repository as a user would clone it."""
+    made = shutil.ignore_patterns(".*", "out", "build", "install", "log", "*.egg-info", "__pycache__")
+    shutil.copytree(Path(__file__).parents[1], target, ignore=made)
 
 
 def class_folders(root, names, count, first_seed=0):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import class_folders, command, shape
+from support import class_folders, command, copy_source, shape
 
 from uniadapter_ros.demo.scene import ROOM, scene_records
 from uniadapter_ros.geometry.cloud import Cloud
@@ -112,11 +112,7 @@ def installed(request, tmp_path_factory):
     """The environment of an installation made from a copy of the source, which is then removed."""
     folder = tmp_path_factory.mktemp(request.param)
     source, prefix = folder / "src/uniadapter_ros", folder / "install"
-    shutil.copytree(
-        ROOT,
-        source,
-        ignore=shutil.ignore_patterns(".*", "out", "build", "install", "log", "*.egg-info", "__pycache__"),
-    )
+    copy_source(source)
     if request.param == "pip":
         build = [
             "pip",
