@@ -13,6 +13,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from probe import labels, ros_cloud
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.parameter import Parameter
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
 from rosgraph_msgs.msg import Clock
 from scipy.spatial.transform import Rotation
@@ -162,3 +163,19 @@ def test_an_exception_in_a_callback_is_logged_with_its_traceback(graph, spinning
         node.create_timer(0.05, lambda: 1 / 0, group)
         graph.until(lambda: caplog.text.count("ZeroDivisionError") >= 2)
     assert "Traceback" in caplog.text and "1 / 0" in caplog.text
+
+
+def test_transforms_are_heard_reliably_and_from_a_best_effort_publisher_too(graph):
+    graph.start()
+
+    def policies():
+        return {each.qos_profile.reliability for each in graph.node.get_subscriptions_info_by_topic("/tf")}
+
+    assert graph.until(policies) == {ReliabilityPolicy.RELIABLE}
+    moving = graph.advertise(
+        TFMessage, "/tf", QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
+    )
+    moving.publish(serialized(transform_message(TILTED, SECOND, "camera")))
+    graph.pause(0.3)
+    assert labels(graph.ask(SEEN, "camera", 1)) == ["chair"]
+    assert "no transform" not in graph.log()

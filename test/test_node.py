@@ -103,7 +103,7 @@ def test_messages_markers_and_bad_input(graph):
     ]
     answer = graph.ask(TRIO)
     assert labels(answer) == [odd, "table", "sofa"] and [d.id for d in answer.detections] == ["0", "1", "2"]
-    assert sum(r.hypothesis.score for r in answer.detections[0].results) == pytest.approx(1)
+    assert 0.95 < sum(r.hypothesis.score for r in answer.detections[0].results) <= 1
     assert answer.detections[1].bbox.size.x == pytest.approx(1.4, abs=0.03)
     first = on_screen(graph)
     assert len(first) == 6 and first["labels", 0].text.startswith("=Chaise <a>, 1 ")

@@ -9,7 +9,6 @@ from typing import Any
 
 from uniadapter_ros.errors import CloudError, UniAdapterError
 from uniadapter_ros.inputs.bursts import Bursts
-from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.inputs.frames import Frame, read_frame
 from uniadapter_ros.inputs.storage.folder import METADATA, BagFiles, is_part
 from uniadapter_ros.inputs.storage.messages import deserialize, standard_name, typestore
@@ -111,15 +110,12 @@ class Bag:
         transforms = [replace(record, topic="/tf_static") for record in static]
         moving = self.records(self._transform_topics(self._files.parts, topic, static=False))
         upcoming = next(moving, None)
-        clocks_agree = True
         for clouds in self._bursts(topic, settings):
             while upcoming and upcoming.time <= clouds[-1].time + TRANSFORM_WAIT * 1e9:
                 if upcoming.time > clouds[0].time - _HISTORY:
                     transforms.append(replace(upcoming, topic="/tf"))
                 upcoming = next(moving, None)
-            moment = Moment(transforms, clouds)
-            clocks_agree = clocks_agree and self._check_clocks(moment)
-            yield moment
+            yield Moment(transforms, clouds)
             transforms = []
 
     def _records(self, parts: Sequence[Part], topics: Collection[str]) -> Iterator[Record]:
@@ -159,19 +155,6 @@ class Bag:
             f"no {name} lies in the namespace of {cloud_topic}: choose from {', '.join(namespaces)} with --tf"
         )
         return []
-
-    def _check_clocks(self, moment: Moment) -> bool:
-        """Report a cloud that is stamped far from all the transforms that were recorded with it."""
-        stamp = stamp_of(moment.clouds[0].message)
-        moving = [record for record in moment.transforms if record.topic == "/tf"]
-        gaps = [abs(stamp_of(link) - stamp) for record in moving for link in record.message.transforms]
-        if not stamp or min(gaps, default=0) <= _HISTORY:
-            return True
-        self._report(
-            f"the clouds and the transforms are on different clocks: their stamps are "
-            f"{min(gaps) / 1e9:,.0f} s apart. Have the sensor's driver stamp its clouds with ROS time"
-        )
-        return False
 
     def _bursts(self, topic: str, settings: Settings) -> Iterator[list[Record]]:
         bursts, frame = Bursts(), list[Record]()

@@ -77,6 +77,7 @@ class AdapterNode(LifecycleNode):
             )
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # these must tick when sim time does not
         self.create_timer(0.1, self._match_publishers, self.inputs, steady)
+        self.create_timer(0.1, self._transforms.match_publishers, self.inputs, steady)
         self.create_timer(1.0, self._report, self.inputs, steady)
         self.create_timer(0.1, self._keep_cache, requests, steady)
 

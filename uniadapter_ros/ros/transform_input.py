@@ -42,8 +42,9 @@ class TransformInput:
 
     def __init__(self, node: Node) -> None:
         self.tree = TransformTree()
-        # Transforms are small and frequent, so best effort, which hears every publisher, will do.
-        moving = QoSProfile(depth=_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self._node = node
+        # Reliable, as tf2's listener: a large cloud from the same process can displace them in transport.
+        moving = QoSProfile(depth=_DEPTH)
         fixed = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._moving = _subscribe(node, "/tf", moving)
         self._fixed = _subscribe(node, "/tf_static", fixed)
@@ -56,6 +57,15 @@ class TransformInput:
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="transforms", daemon=True)
         self._thread.start()
+
+    def match_publishers(self) -> None:
+        """Go over to best effort, which hears every publisher, once one appears that offers no more."""
+        if self._moving.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT:
+            return
+        publishers = self._node.get_publishers_info_by_topic(self._moving.topic_name)
+        if any(each.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for each in publishers):
+            lenient = QoSProfile(depth=_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
+            self._moving = _subscribe(self._node, "/tf", lenient)
 
     def poll(self) -> None:
         """Take in what has arrived, unless that is under way or has had its share of time."""
