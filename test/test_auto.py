@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from scenes import box
-from support import row_of, shape
+from support import class_folders, command, row_of, shape
 
 from uniadapter_ros import Classifier, Frame, Pose, UniAdapterError, load_encoder
 from uniadapter_ros.errors import ModelError
@@ -69,6 +69,14 @@ def test_with_no_network_any_name_works_on_builtin_and_the_log_says_so(empty_hub
     assert [prediction.label for prediction in predictions] == classifier.classes[:3]
     classifier.update(classes=["chair", "part a [size=0.5 x 0.3 x 0.03]"])
     assert classifier.classify([box((0.5, 0.3, 0.03))])[0].label == "part a"
+
+
+def test_with_no_network_the_commands_work_too(empty_hub, tmp_path, capsys, caplog):
+    class_folders(tmp_path / "set", ["chair", "table"], 2)
+    assert command(capsys, "evaluate", tmp_path / "set", "-o", tmp_path / "out")["rows"][0]["accuracy"] == 100
+    command(capsys, "prepare", "--classes", "chair, qzx", "-o", tmp_path / "a.bundle")
+    assert "in this bundle, builtin runs alone" in caplog.text
+    assert Classifier(tmp_path / "a.bundle").classify([shape("chair")])[0].label == "chair"
 
 
 def test_auto_stands_alone():

@@ -1,18 +1,22 @@
 """`uniadapter prepare`: making a bundle."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from uniadapter_ros.encoders import bundle
+from uniadapter_ros.encoders import bundle, without_image_model
 from uniadapter_ros.encoders.sources import image_source, is_auto, resolve
+from uniadapter_ros.errors import ModelError
 from uniadapter_ros.recognition.building import quickest_first
 from uniadapter_ros.recognition.known import embed_vocabulary
 from uniadapter_ros.settings import RULES
 from uniadapter_ros.vocabulary.class_lists import parse_classes
 
 _OF_THIS_MACHINE = ("encoder", "checkpoint", "text_checkpoint", "device")
+
+_log = logging.getLogger(__name__)
 
 
 def prepare(given: Mapping[str, Any], output: Path) -> list[str]:
@@ -21,7 +25,10 @@ def prepare(given: Mapping[str, Any], output: Path) -> list[str]:
     sources, settings = resolve(given)
     classes = parse_classes(settings.classes)
     if is_auto(settings.encoder):
-        sources.append(image_source())
+        try:
+            sources.append(image_source())
+        except ModelError as error:
+            _log.warning("in this bundle, %s", without_image_model(error))
     encoders = [source.build(settings) for source in sources]
     quickest_first(encoders)  # refuses what the robot would
     members = []

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.objects.observation import Sample
 from uniadapter_ros.recognition.unknown import STRANGER
+from uniadapter_ros.support.numerics import weighted_mean
 
 
 class Sighting(NamedTuple):
@@ -41,6 +42,11 @@ class Evidence:
 
 
 Weighted = Sequence[tuple[Evidence, float]]  # views of one object
+
+
+def pooled(views: Weighted, part: Literal["support", "fits", "unadapted", "probabilities"]) -> np.ndarray:
+    """The weighted mean of one part of the evidence, which each of these views has."""
+    return weighted_mean([(getattr(evidence, part), weight) for evidence, weight in views])
 
 
 @dataclass(frozen=True, eq=False)

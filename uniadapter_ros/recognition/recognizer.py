@@ -11,7 +11,7 @@ from uniadapter_ros.errors import ModelError
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.preparation import sample_of
 from uniadapter_ros.recognition.channel import Channel, Recipe, embed_samples, with_photos
-from uniadapter_ros.recognition.evidence import Belief, Evidence, Sighting, Weighted
+from uniadapter_ros.recognition.evidence import Belief, Evidence, Sighting, Weighted, pooled
 from uniadapter_ros.recognition.examples import TaughtExamples
 from uniadapter_ros.recognition.fusion import Opinion, fuse, roughness
 from uniadapter_ros.recognition.learned import Learned
@@ -19,6 +19,7 @@ from uniadapter_ros.recognition.matching import Matcher, Traits
 from uniadapter_ros.recognition.size import Sizes
 from uniadapter_ros.recognition.unknown import STRANGER, Judge
 from uniadapter_ros.support.counters import Counters
+from uniadapter_ros.support.numerics import weighted_mean
 from uniadapter_ros.vocabulary.classes import ClassSpec
 
 _MATCHED_VIEWS = 3  # of one object; comparing a view with thousands of examples takes a millisecond
@@ -87,9 +88,8 @@ class Recognizer:
         """
         learned = self._by_channel([view for view in views if view[0].learned])
         if len(self.worded) and len(learned) > 1:
-            lesson = self._fused(
-                [(replace(each, probabilities=each.unadapted), weight) for each, weight in views]
-            )
+            unadapted = [(replace(each, probabilities=each.unadapted), weight) for each, weight in views]
+            lesson = self._fused(unadapted)
             for channel, own in learned.items():
                 newest, _ = own[-1]
                 channel.teach(newest.embedding, lesson)
@@ -150,21 +150,16 @@ class Recognizer:
     def _fused(self, views: Weighted) -> np.ndarray:
         """[K] probabilities, given that the object has one of the names."""
         opinions = [
-            Opinion(
-                channel,
-                _mean([(evidence.probabilities, weight) for evidence, weight in own]),
-                _mean([(evidence.unadapted, weight) for evidence, weight in own]),
-            )
+            Opinion(channel, pooled(own, "probabilities"), pooled(own, "unadapted"))
             for channel, own in self._by_channel(views).items()
         ]
         photographed = any(evidence.embedding.photo is not None for evidence, _ in views)
-        fits = _pooled_fits(views)
-        if fits is None:
+        sized = _sized(views)
+        if not sized:
             return fuse(opinions, None, roughness(None, photographed))
-        weightiest = max(views, key=lambda view: view[1])[0]
-        return fuse(
-            opinions, fits[-len(self.worded) :], roughness(weightiest.sample.sides.max(), photographed)
-        )
+        weightiest, _ = max(sized, key=lambda view: view[1])
+        class_fits = pooled(sized, "fits")[-len(self.worded) :]
+        return fuse(opinions, class_fits, roughness(weightiest.sample.sides.max(), photographed))
 
     def _stranger_chance(self, views: Weighted) -> float:
         if self.judge is None:
@@ -172,12 +167,9 @@ class Recognizer:
         support = {}
         for channel, own in self._by_channel(views).items():
             if channel.witness:
-                said = [
-                    (evidence.support, weight) for evidence, weight in own if evidence.support is not None
-                ]
-                support[channel.witness.kind] = _mean(said)
-        if (fits := _pooled_fits(views)) is not None:
-            support["size"] = fits
+                support[channel.witness.kind] = pooled(own, "support")
+        if sized := _sized(views):
+            support["size"] = pooled(sized, "fits")
         samples = [evidence.sample for evidence, _ in views]
         return self.judge.chance(support, max(samples, key=lambda sample: len(sample.xyz)))
 
@@ -190,7 +182,7 @@ class Recognizer:
                 self._matched[evidence] = self.matcher.shares(
                     evidence.embedding.vector, evidence.sample, sureness
                 )
-        return _mean([(self._matched[evidence], weight) for evidence, weight in weightiest])
+        return weighted_mean([(self._matched[evidence], weight) for evidence, weight in weightiest])
 
     def _channel(self, embedding: Embedding) -> Channel:
         if embedding.fingerprint not in self.channels:
@@ -200,13 +192,5 @@ class Recognizer:
         return self.channels[embedding.fingerprint]
 
 
-def _pooled_fits(views: Weighted) -> np.ndarray | None:
-    sized = [(evidence.fits, weight) for evidence, weight in views if evidence.fits is not None]
-    return _mean(sized) if sized else None
-
-
-def _mean(weighted: Sequence[tuple[np.ndarray, float]]) -> np.ndarray:
-    if len(weighted) == 1:
-        return weighted[0][0]
-    weights = np.array([weight for _, weight in weighted])
-    return np.einsum("v,vk->k", weights / weights.sum(), np.array([row for row, _ in weighted]))
+def _sized(views: Weighted) -> Weighted:
+    return [(evidence, weight) for evidence, weight in views if evidence.fits is not None]

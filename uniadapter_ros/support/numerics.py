@@ -1,6 +1,6 @@
 """Unit vectors and probabilities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numba
@@ -29,6 +29,14 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 def over_chance(probabilities: np.ndarray, doubt: float = 0.03) -> np.ndarray:
     """Each of [K] probabilities over 1 / K. `doubt` is the chance that they are simply wrong."""
     return (1 - doubt) * len(probabilities) * probabilities + doubt
+
+
+def weighted_mean(rows: Sequence[tuple[np.ndarray, float]]) -> np.ndarray:
+    """Of vectors, each with its weight."""
+    if len(rows) == 1:
+        return rows[0][0]
+    weights = np.array([weight for _, weight in rows])
+    return np.einsum("v,vk->k", weights / weights.sum(), np.array([row for row, _ in rows]))
 
 
 def entropy(probabilities: np.ndarray) -> np.ndarray:
