@@ -48,7 +48,9 @@ def find_objects(frame: Frame, settings: Settings) -> Scene:
             objects.append(prepare(cloud, rows, pose, settings, id))
             truths.append(_commonest_truth(cloud, rows))
     largest = max(clouds, key=len).xyz if clouds else np.zeros((0, 3))
-    hint = units_hint(largest, settings) or axes_hint(frame.frame_id, largest)
+    hint = units_hint(largest, settings)
+    if frame.pose or settings.up == "auto":  # otherwise the frame's name has no say
+        hint = hint or axes_hint(frame.frame_id, largest)
     return Scene(frame, pose, objects, truths, hint or (warning if objects else ""))
 
 
