@@ -373,6 +373,7 @@ def test_siglip_names_real_objects_zero_shot(shared, siglip, capsys, tmp_path):
         shared / "data/kinect_turntable.npz",
         "--encoder",
         "siglip-views",
+        "--use-size=false",
         "--limit",
         30,
         "-o",

@@ -69,9 +69,9 @@ def test_a_side_has_a_proper_density():
 
 
 @given(st.lists(st.floats(0, 1e6), min_size=3, max_size=3))
-def test_any_box_has_finite_fits_and_a_name_with_no_size_is_neutral(sides):
+def test_any_box_has_finite_fits_and_none_speaks_against_a_name_with_no_size(sides):
     result = fits(["mug", "qzx 12", "a [size=0.2 x 0.1 x 0.1]", "b [size=2]"], sides)
-    assert np.isfinite(result).all() and abs(result[1]) < 0.01
+    assert np.isfinite(result).all() and result[1] >= 0
 
 
 def test_partial_views_and_objects_on_their_side_still_fit():
@@ -114,3 +114,8 @@ def test_one_large_stranger_does_not_turn_size_off(make):
     wall = Rotation.from_euler("z", 0.3).apply(box((9, 0.1, 3)))
     assert labels(classifier, [wall, shape("bottle"), wall]) == ["unknown", "bottle", "unknown"]
     assert not classifier.warning
+
+
+def test_a_name_with_no_size_is_taken_to_be_on_the_scale_of_the_others():
+    mug, nameless = fits(["mug", "qzx"], [0.12, 0.085, 0.095])
+    assert mug > nameless > 0.5

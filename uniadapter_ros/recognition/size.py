@@ -17,6 +17,8 @@ _ROUGHNESS = 0.05  # of the longest side, likewise
 _COMMON_SCALE = 1.7  # spreads by which all sides of a large or a small specimen differ together
 _TOPPLED = 0.3  # the chance that a thing which topples lies on another side
 _RARELY_TOPPLED = 0.02  # and that any other does
+_UNUSUAL = 0.2  # the chance of a specimen, or a segment, that the table did not have in mind
+_UNUSUAL_SPREAD = 0.6
 _LEAST_FIT = 1e-3  # the chance that a box is simply wrong, so that size alone cannot veto a name
 
 _ANY_LENGTH = 1 / 6  # the density of the longest side's logarithm, over all things
@@ -52,6 +54,10 @@ class Sizes:
         self._poses = _logarithms(_lying_each_way(sides))
         self._pose_chances = np.column_stack([1 - toppled, toppled / 2, toppled / 2])
         self._spreads = np.array([_SPREADS[variation] for variation in variations])
+        self._wide_spreads = np.maximum(self._spreads, _UNUSUAL_SPREAD)
+        self._wide_spreads[len(table) :] = _SPREADS["high"]  # the user knows better than the table
+        listed = np.asarray(kin.members.sum(0)).ravel()
+        self._listed_things = listed / max(listed.sum(), np.finfo(float).tiny)
 
         typical = kin.members @ table.sides.max(1)
         stated = [max([each.min_size, *each.size]) for each in given]
@@ -60,10 +66,15 @@ class Sizes:
     def fits(self, sides: np.ndarray) -> np.ndarray:
         """[T + K] logarithms of how much likelier these sides are for each than for things in general."""
         things = len(everyday())
-        densities = _densities(_logarithms(sides), self._poses, self._pose_chances, self._spreads)
-        ratios = densities / max(densities[:things].mean(), np.finfo(float).tiny)
-        classes = self._kin.members @ ratios[:things] + self._kin.doubts
-        classes[self._boxed] = ratios[things:]
+        seen = _logarithms(sides)
+        typical = _densities(seen, self._poses, self._pose_chances, self._spreads)
+        unusual = _densities(seen, self._poses, self._pose_chances, self._wide_spreads)
+        densities = (1 - _UNUSUAL) * typical + _UNUSUAL * unusual
+        general = max(densities[:things].mean(), np.finfo(float).tiny)
+        ratios = densities / general
+        # A class with no size is not just anything: it is likely on the scale of the others.
+        others = self._listed_things @ unusual[:things] / general
+        classes = self._kin.members @ ratios[:things] + self._kin.doubts * max(others, 1)
         longest = sides.max()
         errors = np.log((longest + _NOISE) / (self._lengths + _NOISE))
         classes[self._lengthy] = [_density(e, _LONGEST_SPREAD, _HIDDEN[0]) / _ANY_LENGTH for e in errors]

@@ -16,7 +16,7 @@ _NEIGHBOUR = 0.7  # from which a thing lends its size to a name that is not in t
 _SOFTNESS = 0.1  # of the choice among several neighbours
 _FITTING_HEAD = 0.5  # from which a name's last noun is taken at its word: a "food tub" is no bathtub
 _NEAR_SYNONYM = 0.6  # from which a thing is no rival of a name
-_BORROWED_DOUBT = 0.2  # the chance that what a name borrowed says nothing about it
+_BORROWED_DOUBT = 0.35  # the chance that what a name borrowed says nothing about it
 _OWN_SHARE = 0.5  # of a row itself, beside all its kinds
 
 
