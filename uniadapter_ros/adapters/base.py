@@ -18,6 +18,12 @@ class AdapterState:
     owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # [M] class indices
     rows: Arrays = field(default_factory=dict)  # each [M, ...]
 
+    def __post_init__(self) -> None:
+        # `robust` was once saved without lessons. They are added here and not in `restore`, since rows
+        # are also joined that no adapter has restored: those of unused classes, and of merged files.
+        if "ages" in self.rows and "lessons" not in self.rows:
+            self.rows = {**self.rows, "lessons": np.zeros(len(self.owners))}
+
     def select(self, chosen: np.ndarray) -> "AdapterState":
         """The same state with only these rows."""
         rows = {name: array[chosen] for name, array in self.rows.items()}

@@ -1,216 +1,438 @@
-"""What the prototype cache says about a sample, and about the stream that it came from."""
+"""What `robust`'s cache says about a sample: the inputs of its gate.
+
+None names a class or depends on an encoder's dimension. The gate's file lists the fields that it was
+fitted to, and is refused if they differ from these.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from uniadapter_ros.adapters.neighbourhood import (
+    REPEAT,
+    TINY,
+    Placement,
+    fade,
+    largest,
+    neighbours,
+    strangeness,
+)
+from uniadapter_ros.adapters.survey import DEBIAS, Prototypes, Survey, shares, survey
 from uniadapter_ros.support.numerics import kernel
 
-NEIGHBOURS = 16
-RECENT = 25.0  # distinct samples
-DEBIAS = 0.8
-
-# Each kind of evidence is one number a class, to be added to the text logits with some weight.
-EVIDENCE = (
-    "bias",
-    "spread",
-    "repeat",
-    "near logits",
-    "wide logits",
-    "near votes",
-    "wide votes",
-    "raw votes",
-    "raw prior",
-    "prior",
-    "recent prior",
-    "prototypes",
-)
+CANDIDATES = 8  # classes on which evidence is gathered
+_RECENT = 25.0  # distinct samples
+_JUST_NOW = 4.0
+_NEAR = 12.0  # how sharply cosines weigh the neighbours
+_WIDE = 2.0
+_REACH = 0.3  # a lesson's weight falls by e over this share of the nearest one's squared distance
+_FLOOR = 0.01  # under every share, before its logarithm
+_STANDARD_LOGIT = 3.0  # logits that one standard deviation is worth
 
 
-class Statistics(NamedTuple):
-    """What the gate is told. None names a class. The shipped gate was fitted to this order."""
+class Logits(NamedTuple):
+    """What the text logits say about one class."""
+
+    log_chance: float
+    log_debiased_chance: float
+    log_standard_chance: float
+    is_first: float
+    bias: float
+    log_spread: float  # over that of all classes
+    standard_score: float
+    percentile: float  # among the prototypes' logits for it
+    over_record: float  # above the highest of them, in standard deviations
+    over_repeat: float  # above earlier views of this object
+    over_near: float  # above the neighbours
+    over_wide: float
+    wide_score: float  # the same, in their standard deviations
+
+
+class Members(NamedTuple):
+    """What the prototypes that bear one class's label say."""
+
+    log_share: float
+    log_recent_share: float
+    log_latest_share: float
+    log_near_votes: float
+    log_wide_votes: float
+    affinity: float  # their shrunk mean cosine with the sample
+    log_nearest: float  # squared distance to the nearest, over that to the nearest of any label
+    remoteness: float  # mean squared distance to them and the sample itself: the paper's Eq. 11 and 12
+
+
+class Lessons(NamedTuple):
+    """What the prototypes that were taught as one class say."""
+
+    log_count: float
+    near_votes: float
+    log_near_votes: float
+    log_wide_votes: float
+    log_confusion: float  # their share of the lessons that the encoder names as it names the sample
+    affinity: float
+    closeness: float  # squared distance to the nearest prototype, over that to the nearest of them
+    own_lesson: float  # on an earlier view of this object
+
+
+class Variety(NamedTuple):
+    """The stream. A biased encoder piles varied things onto few names; a narrow world has few things."""
 
     log_count: float  # of prototypes, each counted as far as it has not faded
     scarcity: float
     log_classes: float
-    # Variety: a biased encoder piles varied things onto few names; a narrow world has few things.
+    log_variance: float
     raw_prior_entropy: float
     prior_entropy: float
-    recent_entropy: float
     log_raw_concentration: float
-    log_spread: float  # of a class's logit over the prototypes
+    log_concentration: float
+    log_spread: float
     log_spread_over_bias: float
-    raw_sureness: float  # of the prototypes' pseudo-labels
-    sureness: float  # the same, without the bias
-    log_alignment: float  # mean squared cosine between the sample and the prototypes
-    # How well the cache knows this sample.
-    novelty: float
+    raw_sureness: float
+    sureness: float
+    log_lessons: float
+    teacher_agreement: float  # with the encoder
+
+
+class Familiarity(NamedTuple):
+    """How well the cache knows the sample."""
+
+    log_novelty: float
     is_repeat: float
+    log_offset: float  # from the prototypes' mean, over their variance
+    log_nearest: float
+    log_alignment: float  # mean squared cosine with the prototypes
     near_similarity: float
     wide_similarity: float
+    recent_similarity: float
+    latest_similarity: float
     log_surprise: float  # of its logits, given their usual spread
-    confidence: float
-    debiased_confidence: float
-    vote_confidence: float
-    vote_agreement: float  # between it and its neighbours
-    steadiness: float  # overlap of the recent prior with the long one
+    strange_nearest: float
+    strange_mean: float
+    strange_residual: float
+    lesson_closeness: float  # squared distance to the nearest prototype, over that to the nearest lesson
 
 
 class Reading(NamedTuple):
-    evidence: np.ndarray  # [len(EVIDENCE), K]
-    statistics: np.ndarray  # in the order of `Statistics`
-    nearest: int  # slot
-    novelty: float  # squared distance to it, over that between two typical prototypes
+    candidates: np.ndarray  # [C] classes
+    evidence: np.ndarray  # [C, len(EVIDENCE)]
+    statistics: np.ndarray  # [len(STATISTICS)]
+
+
+class _Voters(NamedTuple):
+    """Ways to weigh the prototypes. Each is [M]; all but the last two sum to 1."""
+
+    lasting: np.ndarray
+    recent: np.ndarray
+    latest: np.ndarray
+    near: np.ndarray
+    wide: np.ndarray
+    near_lessons: np.ndarray
+    wide_lessons: np.ndarray
+
+
+class _Chances(NamedTuple):
+    """The sample's own [K] probabilities under each of the three labellings."""
+
+    raw: np.ndarray
+    debiased: np.ndarray
+    standard: np.ndarray
+
+
+EVIDENCE = (
+    *Logits._fields,
+    *(f"{labelling}_{field}" for labelling in _Chances._fields for field in Members._fields),
+    *(f"taught_{field}" for field in Lessons._fields),
+)
+STATISTICS = (*Variety._fields, *Familiarity._fields)
+_EVIDENCE_COUNT = len(EVIDENCE)
+_STATISTICS_COUNT = len(STATISTICS)
 
 
 @kernel
-def _geometry(
-    vectors: np.ndarray, weights: np.ndarray, sample: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Squared distances to the prototypes, cosines about their mean, and their variance."""
-    mean = np.zeros(len(sample), np.float32)
-    for i in range(len(vectors)):
-        weight, row = np.float32(weights[i]), vectors[i]
-        for j in range(len(sample)):
-            mean[j] += weight * row[j]
-    offset = sample - mean
-    length = np.sqrt((offset * offset).sum())
-    distances, cosines, variance = np.empty(len(vectors)), np.empty(len(vectors)), 0.0
-    for i in range(len(vectors)):
-        along, squared, row = np.float32(0), np.float32(0), vectors[i]
-        for j in range(len(sample)):
-            centred = row[j] - mean[j]
-            along += centred * offset[j]
-            squared += centred * centred
-        distances[i] = max(squared + length * length - 2 * along, 0.0)
-        cosines[i] = along / (np.sqrt(squared) * length + 1e-6)
-        variance += weights[i] * squared
-    return distances, cosines, variance
+def read_cache(prototypes: Prototypes, placement: Placement, own: np.ndarray) -> Reading:
+    """The evidence on a sample with this placement, whose centred [K] text logits are `own`."""
+    usual = survey(prototypes, placement.fading)
+    near = neighbours(placement)
+    voters = _voters(prototypes, placement, near)
+    chances = _chances(own, usual)
+    candidates = _candidates(prototypes, usual, voters, chances)
+    evidence = np.empty((len(candidates), _EVIDENCE_COUNT), np.float32)
+    size = len(prototypes.ages)
+    raw = np.empty(size)
+    debiased = np.empty(size)
+    standard = np.empty(size)
+    for row, k in enumerate(candidates):
+        for i in range(size):
+            raw[i] = prototypes.raw_labels[i] == k
+            debiased[i] = usual.scales[i] * prototypes.pseudo_labels[i, k] * usual.corrections[k]
+            standard[i] = usual.standard_labels[i] == k
+        rest = _fill(evidence[row], _logits(k, own, chances, prototypes, placement, usual, voters))
+        rest = _fill(rest, _members(raw, 1.0 * (own[k] == own.max()), placement, voters))
+        rest = _fill(rest, _members(debiased, 1.0 * chances.debiased[k], placement, voters))
+        rest = _fill(rest, _members(standard, 1.0 * chances.standard[k], placement, voters))
+        _fill(rest, _lessons(k, chances, prototypes, placement, voters))
+    statistics = np.empty(_STATISTICS_COUNT, np.float32)
+    rest = _fill(statistics, _variety(prototypes, placement, usual))
+    _fill(rest, _familiarity(own, prototypes, placement, usual, voters, near))
+    return Reading(candidates, evidence, statistics)
 
 
 @kernel
-def _mix(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    total = np.zeros(rows.shape[1])
-    for i in range(len(rows)):
-        for k in range(rows.shape[1]):
-            total[k] += weights[i] * rows[i, k]
+def _voters(prototypes: Prototypes, placement: Placement, near: np.ndarray) -> _Voters:
+    size = len(prototypes.ages)
+    sharp = np.zeros(size)
+    broad = np.zeros(size)
+    for i in near:
+        sharp[i] = np.exp(_NEAR * placement.cosines[i])
+        broad[i] = np.exp(_WIDE * placement.cosines[i])
+    near_lessons = np.zeros(size)
+    wide_lessons = np.zeros(size)
+    # The nearest lesson sets the scale, unless it is a view of this very object.
+    least = _nearest_lesson(prototypes, placement)
+    reach = _REACH * (least + REPEAT * placement.variance + TINY)
+    for i in range(size):
+        if prototypes.lessons[i] > 0:
+            further = min((placement.distances[i] - least) / reach, 100.0)
+            near_lessons[i] = prototypes.lessons[i] * np.exp(-further)
+            wide_lessons[i] = prototypes.lessons[i] * np.exp(-further / 4)
+    return _Voters(
+        lasting=_normalised(placement.fading),
+        recent=_normalised(fade(prototypes.ages, _RECENT)),
+        latest=_normalised(fade(prototypes.ages, _JUST_NOW)),
+        near=_normalised(sharp),
+        wide=_normalised(broad),
+        near_lessons=near_lessons,
+        wide_lessons=wide_lessons,
+    )
+
+
+@kernel
+def _chances(own: np.ndarray, usual: Survey) -> _Chances:
+    debiased = np.empty(len(own), np.float32)
+    standard = np.empty(len(own), np.float32)
+    for k in range(len(own)):
+        debiased[k] = own[k] - DEBIAS * usual.bias[k]
+        standard[k] = _STANDARD_LOGIT * debiased[k] / usual.spread[k]
+    return _Chances(shares(own), shares(debiased), shares(standard))
+
+
+@kernel
+def _candidates(prototypes: Prototypes, usual: Survey, voters: _Voters, chances: _Chances) -> np.ndarray:
+    """The classes for which anything speaks, the encoder's choice first."""
+    classes = len(chances.raw)
+    support = np.empty(classes)
+    for k in range(classes):
+        support[k] = 2 * chances.raw[k] + chances.debiased[k] + chances.standard[k] / 2
+    taught = voters.wide_lessons.sum() + TINY
+    for i in range(len(prototypes.ages)):
+        support[prototypes.raw_labels[i]] += (voters.wide[i] + voters.recent[i]) / 4
+        support[usual.standard_labels[i]] += voters.wide[i] / 4
+        support[prototypes.owners[i]] += voters.wide_lessons[i] / taught + voters.near_lessons[i]
+    support[largest(chances.raw, 1)[0]] = np.inf
+    return largest(support, min(classes, CANDIDATES))
+
+
+@kernel
+def _logits(
+    k: int,
+    own: np.ndarray,
+    chances: _Chances,
+    prototypes: Prototypes,
+    placement: Placement,
+    usual: Survey,
+    voters: _Voters,
+) -> Logits:
+    percentile = over_near = over_wide = wide_squares = 0.0
+    over_record = np.inf
+    for i in range(len(prototypes.ages)):
+        over = own[k] - prototypes.logits[i, k]
+        percentile += voters.lasting[i] * (over > 0)
+        over_near += voters.near[i] * over
+        over_wide += voters.wide[i] * over
+        wide_squares += voters.wide[i] * over**2
+        over_record = min(over_record, over)
+    over_repeat = 0.0
+    if placement.novelty < REPEAT:
+        views = prototypes.counts[placement.nearest]
+        over_repeat = (own[k] - prototypes.logits[placement.nearest, k]) * views / (views + 1)
+    wide_variance = max(wide_squares - over_wide**2, 0.0) + 0.1 * usual.spread[k] ** 2
+    return Logits(
+        log_chance=np.log(chances.raw[k] + TINY),
+        log_debiased_chance=np.log(chances.debiased[k] + TINY),
+        log_standard_chance=np.log(chances.standard[k] + TINY),
+        is_first=1.0 * (own[k] == own.max()),
+        bias=1.0 * usual.bias[k],
+        log_spread=np.log(1.0 * len(own) * usual.spread[k] / usual.spread.sum()),
+        standard_score=np.arcsinh(1.0 * (own[k] - usual.bias[k]) / usual.spread[k]),
+        percentile=percentile,
+        over_record=np.arcsinh(over_record / usual.spread[k]),
+        over_repeat=over_repeat,
+        over_near=over_near,
+        over_wide=over_wide,
+        wide_score=np.arcsinh(over_wide / np.sqrt(wide_variance)),
+    )
+
+
+@kernel
+def _members(belonging: np.ndarray, own_belonging: float, placement: Placement, voters: _Voters) -> Members:
+    """`belonging` is how far each of the [M] prototypes bears the label."""
+    typical = placement.offset + placement.variance + TINY  # the mean squared distance to a prototype
+    count = cosines = distances = 0.0
+    least = 2 * typical
+    for i in range(len(belonging)):
+        weight = belonging[i] * placement.fading[i]
+        count += weight
+        cosines += weight * placement.cosines[i]
+        distances += weight * placement.distances[i]
+        if belonging[i] > 0.5:
+            least = min(least, placement.distances[i])
+    return Members(
+        log_share=np.log(_dot(belonging, voters.lasting) + _FLOOR / 3),
+        log_recent_share=np.log(_dot(belonging, voters.recent) + _FLOOR),
+        log_latest_share=np.log(_dot(belonging, voters.latest) + _FLOOR),
+        log_near_votes=np.log(_dot(belonging, voters.near) + _FLOOR),
+        log_wide_votes=np.log(_dot(belonging, voters.wide) + _FLOOR),
+        affinity=cosines / (count + 2),
+        log_nearest=_log_over_nearest(least, placement),
+        remoteness=np.sqrt((distances / typical + 0.2) / (count + own_belonging + 0.1)),
+    )
+
+
+@kernel
+def _lessons(
+    k: int, chances: _Chances, prototypes: Prototypes, placement: Placement, voters: _Voters
+) -> Lessons:
+    count = near = wide = alike = all_alike = cosines = own_lesson = 0.0
+    least = 2 * (placement.offset + placement.variance)
+    for i in range(len(prototypes.ages)):
+        sureness = prototypes.lessons[i]
+        resemblance = sureness * chances.raw[prototypes.raw_labels[i]]
+        all_alike += resemblance
+        if sureness > 0 and prototypes.owners[i] == k:
+            count += sureness
+            near += voters.near_lessons[i]
+            wide += voters.wide_lessons[i]
+            alike += resemblance
+            cosines += sureness * placement.cosines[i]
+            least = min(least, placement.distances[i])
+            if i == placement.nearest and placement.novelty < REPEAT:
+                own_lesson = sureness
+    near_votes = near / (voters.near_lessons.sum() + 0.3)
+    return Lessons(
+        log_count=np.log1p(count),
+        near_votes=near_votes,
+        log_near_votes=np.log1p(near_votes / _FLOOR),
+        log_wide_votes=np.log1p(wide / (voters.wide_lessons.sum() + 0.3) / _FLOOR),
+        log_confusion=np.log1p(alike / (all_alike + 1) / _FLOOR),
+        affinity=cosines / (count + 2),
+        closeness=np.exp(-_log_over_nearest(least, placement)) if count else 0.0,
+        own_lesson=own_lesson,
+    )
+
+
+@kernel
+def _variety(prototypes: Prototypes, placement: Placement, usual: Survey) -> Variety:
+    classes = len(usual.bias)
+    count = placement.fading.sum()
+    spread = _dot(usual.spread, usual.spread) / classes + 0.05
+    bias = _dot(usual.bias, usual.bias) / classes + 0.05
+    lessons = agreed = 0.0
+    for i in range(len(prototypes.ages)):
+        lessons += prototypes.lessons[i]
+        agreed += prototypes.lessons[i] * (prototypes.owners[i] == prototypes.raw_labels[i])
+    return Variety(
+        log_count=np.log(count),
+        scarcity=1 / np.sqrt(count),
+        log_classes=np.log(classes),
+        log_variance=np.log(placement.variance + 0.01),
+        raw_prior_entropy=_entropy(usual.raw_prior),
+        prior_entropy=_entropy(usual.prior),
+        log_raw_concentration=np.log(_dot(usual.raw_prior, usual.raw_prior)),
+        log_concentration=np.log(_dot(usual.prior, usual.prior)),
+        log_spread=np.log(spread),
+        log_spread_over_bias=np.log(spread / bias),
+        raw_sureness=usual.raw_sureness,
+        sureness=usual.sureness,
+        log_lessons=np.log1p(lessons),
+        teacher_agreement=(2 * agreed - lessons) / (lessons + 2),
+    )
+
+
+@kernel
+def _familiarity(
+    own: np.ndarray,
+    prototypes: Prototypes,
+    placement: Placement,
+    usual: Survey,
+    voters: _Voters,
+    near: np.ndarray,
+) -> Familiarity:
+    strange = strangeness(prototypes.vectors, near, placement.distances)
+    variance = placement.variance + 0.003
+    surprise = alignment = 0.0
+    for k in range(len(own)):
+        surprise += ((own[k] - usual.bias[k]) / usual.spread[k]) ** 2 / len(own)
+    for i in range(len(prototypes.ages)):
+        alignment += voters.lasting[i] * placement.cosines[i] ** 2
+    return Familiarity(
+        log_novelty=np.log(placement.novelty + 0.01),
+        is_repeat=1.0 * (placement.novelty < REPEAT),
+        log_offset=np.log(placement.offset / variance + 0.1),
+        log_nearest=np.log(placement.distances[near[0]] / variance + 0.02),
+        log_alignment=np.log(alignment + 1e-3),
+        near_similarity=_dot(voters.near, placement.cosines),
+        wide_similarity=_dot(voters.wide, placement.cosines),
+        recent_similarity=_dot(voters.recent, placement.cosines),
+        latest_similarity=_dot(voters.latest, placement.cosines),
+        log_surprise=np.log(surprise + 0.1),
+        strange_nearest=strange.nearest,
+        strange_mean=strange.mean,
+        strange_residual=strange.residual,
+        lesson_closeness=np.exp(-_log_over_nearest(_nearest_lesson(prototypes, placement), placement)),
+    )
+
+
+@kernel
+def _nearest_lesson(prototypes: Prototypes, placement: Placement) -> float:
+    """The squared distance to it, which is infinite if there is none."""
+    least = np.inf
+    for i in range(len(prototypes.ages)):
+        if prototypes.lessons[i] > 0:
+            least = min(least, placement.distances[i])
+    return least
+
+
+@kernel
+def _log_over_nearest(distance: float, placement: Placement) -> float:
+    floor = REPEAT * placement.variance + TINY
+    return float(np.log((distance + floor) / (placement.distances[placement.nearest] + floor)))
+
+
+@kernel
+def _entropy(probabilities: np.ndarray) -> float:
+    """From 0 to 1."""
+    total = 0.0
+    for share in probabilities:
+        total -= share * np.log(share + 1e-12)
+    return float(total / np.log(max(len(probabilities), 2)))
+
+
+@kernel
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
     return total
 
 
 @kernel
-def _entropy(shares: np.ndarray) -> float:
-    """From 0 to 1."""
-    return float(-(shares * np.log(shares + 1e-12)).sum() / np.log(max(len(shares), 2)))
-
-
-@kernel
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    weights = np.exp(logits - logits.max())
+def _normalised(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
 @kernel
-def read_cache(
-    vectors: np.ndarray,
-    logits: np.ndarray,
-    pseudo_labels: np.ndarray,
-    counts: np.ndarray,
-    ages: np.ndarray,
-    memory: float,
-    sample: np.ndarray,
-    own: np.ndarray,
-    repeat: float,
-) -> Reading:
-    """Compare a unit sample, whose centred text logits are `own`, with M prototypes.
-
-    `logits` (centred) and `pseudo_labels` are [M, K]. Influence fades over `memory` in `ages`.
-    """
-    size, classes = logits.shape
-    fading = np.exp((ages.min() - ages) / memory)
-    count = fading.sum()
-    weights = fading / count
-    distances, cosines, variance = _geometry(vectors, weights, sample)
-    nearest = int(distances.argmin())
-    novelty = distances[nearest] / (2 * max(variance, 0.1))  # a cache of one object has no variety
-
-    bias = _mix(weights, logits)
-    spread = np.zeros(classes)
-    # A pseudo-label without the bias is a rescaled pseudo-label, which spares M x K exponentials.
-    correction = np.exp(DEBIAS * np.maximum(bias.min() - bias, -60.0))
-    scales, sureness, raw_sureness = np.empty(size), 0.0, 0.0
-    for i in range(size):
-        total = squares = raw_squares = 0.0
-        for k in range(classes):
-            spread[k] += weights[i] * (logits[i, k] - bias[k]) ** 2
-            share = pseudo_labels[i, k] * correction[k]
-            total, squares, raw_squares = (
-                total + share,
-                squares + share * share,
-                raw_squares + pseudo_labels[i, k] ** 2,
-            )
-        scales[i] = 1 / total
-        sureness += weights[i] * squares / total**2
-        raw_sureness += weights[i] * raw_squares
-    raw_prior, prior = _mix(weights, pseudo_labels), _mix(weights * scales, pseudo_labels) * correction
-    lately = np.exp((ages.min() - ages) / RECENT)
-    recent = _mix(lately * scales / lately.sum(), pseudo_labels) * correction
-    affinity = _mix(fading * scales * cosines, pseudo_labels) * correction / (count * prior + 2)
-
-    ranked = cosines - 0.05 * (ages - ages.min()) / memory
-    if novelty < repeat:  # the object's own earlier views are no independent witness
-        ranked[nearest] = -9.0
-    near = np.argsort(-ranked)[:NEIGHBOURS] if size <= NEIGHBOURS else _largest(ranked, NEIGHBOURS)
-    sharp = _softmax(12 * ranked[near])
-    broad = _softmax(2 * ranked[near])
-    near_labels = pseudo_labels[near]
-    near_votes = _mix(sharp * scales[near], near_labels) * correction
-    wide_votes = _mix(broad * scales[near], near_labels) * correction
-
-    floor, typical = 0.1 / classes, spread.mean()
-    evidence = np.zeros((len(EVIDENCE), classes))
-    evidence[0] = -bias
-    evidence[1] = (own - bias) * (np.sqrt((1.2 * typical + 1e-6) / (spread + 0.2 * typical + 1e-6)) - 1)
-    if novelty < repeat:
-        evidence[2] = (logits[nearest] - own) * counts[nearest] / (counts[nearest] + 1)
-    evidence[3] = _mix(sharp, logits[near]) - own
-    evidence[4] = _mix(broad, logits[near]) - own
-    evidence[5] = np.log(near_votes + 3 * floor)
-    evidence[6] = np.log(wide_votes + 3 * floor)
-    evidence[7] = np.log(_mix(broad, near_labels) + 3 * floor)
-    evidence[8] = np.log(raw_prior + floor)
-    evidence[9] = np.log(prior + floor)
-    evidence[10] = np.log(recent + 3 * floor)
-    evidence[11] = 5 * affinity
-
-    chances, debiased = _softmax(own), _softmax(own - DEBIAS * bias)
-    energy = (bias * bias).mean()
-    statistics = Statistics(
-        log_count=np.log(count),
-        scarcity=1 / np.sqrt(count),
-        log_classes=np.log(classes),
-        raw_prior_entropy=_entropy(raw_prior),
-        prior_entropy=_entropy(prior),
-        recent_entropy=_entropy(recent),
-        log_raw_concentration=np.log((raw_prior * raw_prior).sum()),
-        log_spread=np.log(typical + 0.05),
-        log_spread_over_bias=np.log((typical + 0.05) / (energy + 0.05)),
-        raw_sureness=raw_sureness,
-        sureness=sureness,
-        log_alignment=np.log((weights * cosines * cosines).sum() + 1e-3),
-        novelty=min(novelty, 1.5),
-        is_repeat=1.0 * (novelty < repeat),
-        near_similarity=(sharp * cosines[near]).sum(),
-        wide_similarity=cosines[near].mean(),
-        log_surprise=np.log((((own - bias) ** 2).mean() + 0.05) / (typical + 0.05)),
-        confidence=chances.max(),
-        debiased_confidence=debiased.max(),
-        vote_confidence=wide_votes.max(),
-        vote_agreement=(debiased * wide_votes).sum(),
-        steadiness=np.sqrt(recent * prior).sum(),
-    )
-    return Reading(evidence, np.array(statistics), nearest, novelty)
-
-
-@kernel
-def _largest(values: np.ndarray, count: int) -> np.ndarray:
-    return np.flatnonzero(values >= np.partition(values, len(values) - count)[len(values) - count])[:count]
+def _fill(row: np.ndarray, values: tuple[float, ...]) -> np.ndarray:
+    """Write the values at the start of `row`, and return the rest of it."""
+    for column in range(len(values)):
+        row[column] = values[column]
+    return row[len(values) :]

@@ -1,39 +1,29 @@
-"""`robust`: Uni-Adapter's prototype cache, trusted only as far as the stream warrants.
+"""`robust`: Uni-Adapter's prototype cache, trusted only as far as it knows the sample.
 
 docs/adaptation.md explains the method.
 """
-
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from uniadapter_ros.adapters.base import LOGIT_SCALE, AdapterState
 from uniadapter_ros.adapters.evidence import Reading, read_cache
+from uniadapter_ros.adapters.gate import shipped_gate
+from uniadapter_ros.adapters.neighbourhood import MEMORY, REPEAT, Placement, place
 from uniadapter_ros.adapters.prototypes import PrototypeAdapter
-from uniadapter_ros.support import storage
+from uniadapter_ros.adapters.survey import Prototypes, shares
 from uniadapter_ros.support.numerics import softmax
 
-GATE = Path(__file__).with_name("gate.safetensors")
-MEMORY = 700.0  # distinct samples over which a prototype's influence fades
-REPEAT = 0.03  # a sample of less novelty is another view of a known object
 CROWD = 5  # times its share of the slots that one class may hold, so hours on it wash out quickly
 MAX_PROTOTYPES = 2048
-
-
-@cache
-def shipped_gate() -> storage.Arrays:
-    return storage.read(GATE, "gate")[1]
-
-
-def gate_weights(gate: storage.Arrays, statistics: np.ndarray) -> np.ndarray:
-    """A weight for each kind of evidence, then the sharpness of the probabilities (its logarithm)."""
-    inputs = (statistics.clip(gate["low"], gate["high"]) - gate["mean"]) / gate["deviation"]
-    return np.tanh(inputs @ gate["hidden"].T + gate["hidden_bias"]) @ gate["output"].T + gate["output_bias"]
+STALE = 3 * MEMORY  # the age past which a prototype is the first to go
+LESSON_LIFE = 10.0  # times as long as other prototypes
 
 
 class RobustAdapter(PrototypeAdapter):
-    """All classes share the slots. Time is counted in distinct samples, so repeats age nothing."""
+    """All classes share the slots. Time is counted in distinct samples, so repeats age nothing.
+
+    A prototype that was taught is a lesson, and its owner is the class that the teacher gave it.
+    """
 
     def _slots_for(self, state: AdapterState) -> int:
         return max(min(self.classes * self.per_class, MAX_PROTOTYPES), len(state.owners))
@@ -41,70 +31,111 @@ class RobustAdapter(PrototypeAdapter):
     def state(self) -> AdapterState:
         state = super().state()
         state.rows["ages"] = self._ages[: self.size].copy()
+        state.rows["lessons"] = self._lessons[: self.size].copy()
         return state
 
     def restore(self, state: AdapterState) -> None:
-        self._logits = np.zeros((self._slots_for(state), self.classes))
+        slots = self._slots_for(state)
+        self._logits = np.zeros((slots, self.classes), np.float32)
         self._pseudo_labels = np.zeros_like(self._logits)
-        self._ages = np.zeros(len(self._logits))
+        self._raw_labels = np.zeros(slots, np.int64)
+        self._ages = np.zeros(slots)
+        self._lessons = np.zeros(slots)
         super().restore(state)
         self._ages[: self.size] = state.rows.get("ages", 0)
+        self._lessons[: self.size] = np.clip(state.rows.get("lessons", 0), 0, 1)
 
     def put(self, slot: int, vector: np.ndarray, owner: int, count: int = 1) -> None:
         super().put(slot, vector, owner, count)
         self._logits[slot] = _centred_logits(self.cosines(self.vectors[slot]))
-        self._pseudo_labels[slot] = softmax(self._logits[slot])
+        self._pseudo_labels[slot] = shares(self._logits[slot])
+        self._raw_labels[slot] = self._logits[slot].argmax()
 
     def probabilities(self, scores: np.ndarray, cosines: np.ndarray, temperature: float) -> np.ndarray:
         """The gate is fitted so that the scores are calibrated logits."""
         return softmax(scores)
 
-    def learn(self, vector: np.ndarray, cosines: np.ndarray) -> Reading | None:
-        """Read the cache for a unit sample, then take the sample in. An empty cache says nothing."""
-        reading = self._read(vector, cosines)
-        if reading and reading.novelty < REPEAT:
-            self.merge(reading.nearest, vector, softmax(LOGIT_SCALE * cosines))
-            self._ages[reading.nearest] = min(self._ages[reading.nearest], MEMORY / 2)
-        else:
-            slot = self._slot_for(owner := int(cosines.argmax()))
-            self.put(slot, vector, owner)
-            self._ages += 1
-            self._ages[slot] = 0
-        return reading
+    def place(self, vector: np.ndarray) -> Placement | None:
+        """Where a unit sample lies in the cache, unless that is empty."""
+        return place(self.vectors[: self.size], self._ages[: self.size], vector) if self.size else None
 
-    def _read(self, vector: np.ndarray, cosines: np.ndarray) -> Reading | None:
+    def read(self, placement: Placement, cosines: np.ndarray) -> Reading:
+        """What the cache says about a sample."""
         size = self.size
-        if not size:
-            return None
-        cached = self.vectors[:size], self._logits[:size], self._pseudo_labels[:size], self.counts[:size]
-        return read_cache(*cached, self._ages[:size], MEMORY, vector, _centred_logits(cosines), REPEAT)
+        prototypes = Prototypes(
+            vectors=self.vectors[:size],
+            logits=self._logits[:size],
+            pseudo_labels=self._pseudo_labels[:size],
+            raw_labels=self._raw_labels[:size],
+            owners=self.owners[:size],
+            lessons=self._lessons[:size],
+            counts=self.counts[:size],
+            ages=self._ages[:size],
+        )
+        return read_cache(prototypes, placement, _centred_logits(cosines))
+
+    def take(self, vector: np.ndarray, cosines: np.ndarray, placement: Placement | None) -> None:
+        """Merge a unit sample with the object that it repeats, or else give it a slot."""
+        if placement and placement.novelty < REPEAT:
+            self.merge(placement.nearest, vector, softmax(LOGIT_SCALE * cosines))
+            self._ages[placement.nearest] = min(self._ages[placement.nearest], MEMORY / 2)
+        else:
+            self._add(vector, int(cosines.argmax()))
+
+    def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
+        placement = self.place(vector)
+        scores = self._corrected(cosines, placement)
+        self.take(vector, cosines, placement)
+        return scores
+
+    def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
+        return self._corrected(cosines, self.place(vector))
+
+    def _corrected(self, cosines: np.ndarray, placement: Placement | None) -> np.ndarray:
+        logits = LOGIT_SCALE * cosines
+        if placement is None:
+            return logits
+        return shipped_gate().scores(logits, self.read(placement, cosines))
+
+    def _teach(self, vector: np.ndarray, probabilities: np.ndarray) -> None:
+        label = int(probabilities.argmax())
+        sureness = probabilities[label] - probabilities.min()  # an even opinion teaches nothing
+        if not sureness:
+            return
+        placement = self.place(vector)
+        known = placement is not None and placement.novelty < REPEAT
+        slot = placement.nearest if placement and known else self._add(vector, label)
+        earlier = self._lessons[slot]
+        if self.owners[slot] == label:
+            self._lessons[slot] = max(earlier, sureness)
+        elif sureness > earlier / 2:  # the later opinion has usually seen more of the object
+            self.owners[slot] = label
+            self._lessons[slot] = sureness - earlier / 2
+        else:
+            self._lessons[slot] = earlier - sureness
+
+    def _add(self, vector: np.ndarray, owner: int) -> int:
+        slot = self._slot_for(owner)
+        self.put(slot, vector, owner)
+        self._ages += 1
+        self._ages[slot] = 0
+        self._lessons[slot] = 0
+        return slot
 
     def _slot_for(self, owner: int) -> int:
         """A free slot, or that of the prototype that will be missed least."""
-        owners, ages = self.owners[: self.size], self._ages[: self.size]
+        owners = self.owners[: self.size]
         members = np.bincount(owners, minlength=self.classes)
-        if members[owner] < CROWD * self.per_class:
-            if self.size < len(self.vectors):
-                return self.size
-            if ages.max() > 3 * MEMORY:
-                return int(ages.argmax())
+        crowded = members[owner] >= CROWD * self.per_class
+        if not crowded and self.size < len(self.vectors):
+            return self.size
+        wear = self._ages[: self.size] / np.where(self._lessons[: self.size] > 0, LESSON_LIFE, 1.0)
+        if not crowded:
+            if wear.max() > STALE:
+                return int(wear.argmax())
             owner = int(members.argmax())
-        return int(np.where(owners == owner, ages, -1).argmax())
-
-    def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
-        return _gated(cosines, self.learn(vector, cosines))
-
-    def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
-        return _gated(cosines, self._read(vector, cosines))
-
-
-def _gated(cosines: np.ndarray, reading: Reading | None) -> np.ndarray:
-    logits = LOGIT_SCALE * cosines
-    if reading is None:
-        return logits
-    weights = gate_weights(shipped_gate(), reading.statistics)
-    return (logits + weights[:-1] @ reading.evidence) * np.exp(weights[-1])
+        return int(np.where(owners == owner, wear, -1).argmax())
 
 
 def _centred_logits(cosines: np.ndarray) -> np.ndarray:
-    return LOGIT_SCALE * (cosines - cosines.sum() / len(cosines))
+    return (LOGIT_SCALE * (cosines - cosines.sum() / len(cosines))).astype(np.float32)

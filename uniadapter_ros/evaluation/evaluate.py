@@ -17,7 +17,7 @@ from uniadapter_ros.errors import CloudError, SettingError, UniAdapterError
 from uniadapter_ros.evaluation.corruptions import CLEAN, CORRUPTIONS
 from uniadapter_ros.evaluation.datasets import Dataset, open_datasets
 from uniadapter_ros.evaluation.methods import METHODS, Bench
-from uniadapter_ros.evaluation.orders import ORDERS
+from uniadapter_ros.evaluation.orders import DRAWN_ORDERS, ORDERS
 from uniadapter_ros.evaluation.report import write_report
 from uniadapter_ros.evaluation.results import ROW_COLUMNS, summarise
 from uniadapter_ros.evaluation.run import PREDICTION_COLUMNS, Outcome, run_bag, run_dataset
@@ -101,7 +101,7 @@ def _datasets(
             f"--topic, --tf, --truth and --truth-field are for bags, and {source} is a data set"
         )
     corruptions = choose("corruption", options.corruptions, [CLEAN, *CORRUPTIONS])
-    orders = choose("order", options.orders, ORDERS, ORDERS[:5])
+    orders = choose("order", options.orders, ORDERS, DRAWN_ORDERS)
     bundled = any(isinstance(entry, Path) for entry in split_encoders(Settings().updated(given).encoder))
     if "classes" not in given and not bundled:
         given = {**given, "classes": datasets[0].vocabulary}

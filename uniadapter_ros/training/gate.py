@@ -1,10 +1,10 @@
 """Fits the gate of `robust`: python -m uniadapter_ros.training.gate FOLDER...
 
-The folders hold ENCODER_SHIFT.npz files of `embeddings`, `labels` and `class_embeddings`.
+The folders hold FAMILY_SHIFT.npz files of `embeddings`, `labels` and `class_embeddings`.
 """
 
 import argparse
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,127 +14,186 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from uniadapter_ros.adapters.base import LOGIT_SCALE
-from uniadapter_ros.adapters.evidence import EVIDENCE
-from uniadapter_ros.adapters.robust import GATE, RobustAdapter
-from uniadapter_ros.support import storage
-from uniadapter_ros.training.streams import Stream, random_stream
+from uniadapter_ros.adapters.evidence import CANDIDATES, Reading
+from uniadapter_ros.adapters.gate import GATE, Gate
+from uniadapter_ros.adapters.robust import RobustAdapter
+from uniadapter_ros.training.days import Day, random_day
+from uniadapter_ros.training.streams import OUTSIDE, Stream
 
-HIDDEN = 32
-STREAMS = 1600
-_KEPT = 120  # steps of each stream, so that short streams count as much as long ones
+DAYS = 4000
+STEPS = 12000
+HIDDEN = 48
+KEPT = 80  # steps of each day, so that short days count as much as long ones
+_BATCH = 512
+_ABSENT = -1e3  # the logit of a class that is only padding
+_INPUT_NOISE = 0.15  # keeps the gate from recognising a development encoder by its exact statistics
+_BREAKING = 1.5  # what breaking a right label costs, where mending a wrong one gains 1
+_BREAKING_A_NEWCOMER = 3.0
+_ERRORS = 4.0  # the weight of wrong labels in the loss, beside cross-entropy
 
 
 class Samples(NamedTuple):
-    logits: Tensor  # [n, K], padded with very low values
-    evidence: Tensor  # [n, E, K]
+    """Readings of the cache. The encoder's own choice is the first candidate."""
+
+    logits: Tensor  # [n, C + 1] the candidates', then the log-sum-exp of all other classes'
+    evidence: Tensor  # [n, C, E]
     statistics: Tensor  # [n, S]
-    labels: Tensor  # [n]
-    streams: Tensor  # [n]
+    labels: Tensor  # [n] the true candidate, or C
+    is_newcomer: Tensor  # [n]
+    days: Tensor  # [n]
+
+    def select(self, rows: Tensor) -> "Samples":
+        return Samples(*(column[rows] for column in self))
 
 
-def record(streams: list[Stream], kept: int, rng: np.random.Generator) -> Samples:
-    """Run the cache over each stream. What it holds does not depend on the gate."""
-    width = max(len(stream.class_embeddings) for stream in streams)
-    rows = []
-    for number, stream in enumerate(streams):
-        adapter, padding = RobustAdapter(stream.class_embeddings), width - len(stream.class_embeddings)
-        wanted = (rng.random(len(stream.labels)) * len(stream.labels) < kept) & (stream.labels >= 0)
-        for vector, label, keep in zip(stream.embeddings, stream.labels, wanted, strict=True):
+def _readings(
+    day: Day, kept: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, Reading, int, bool]]:
+    """Cosines, the reading, the label, and whether of a newcomer. The cache does not depend on the gate."""
+    stream = day.stream
+    adapter = RobustAdapter(stream.class_embeddings)
+    wanted = (rng.random(len(stream)) * len(stream) < kept) & (stream.labels != OUTSIDE)
+    for vector, label, opinion, keep in zip(
+        stream.embeddings, stream.labels, day.opinions, wanted, strict=True
+    ):
+        cosines = adapter.cosines(vector)
+        placement = adapter.place(vector)
+        if placement and keep:
+            yield cosines, adapter.read(placement, cosines), label, False
+        adapter.take(vector, cosines, placement)
+        if opinion.any():
+            adapter.teach(vector, opinion)
+    for vector, label in zip(day.newcomers.embeddings, day.newcomers.labels, strict=True):
+        if placement := adapter.place(vector):
             cosines = adapter.cosines(vector)
-            if (reading := adapter.learn(vector, cosines)) and keep:
-                logits = np.pad(LOGIT_SCALE * (cosines - cosines.mean()), (0, padding), constant_values=-1e3)
-                evidence = np.pad(
-                    reading.evidence - reading.evidence.mean(1, keepdims=True), ((0, 0), (0, padding))
-                )
-                rows.append(
-                    (
-                        logits.astype("f4"),
-                        evidence.astype("f4"),
-                        reading.statistics.astype("f4"),
-                        label,
-                        number,
-                    )
-                )
+            yield cosines, adapter.read(placement, cosines), label, True
+
+
+def record(days: Iterable[Day], kept: int, rng: np.random.Generator) -> Samples:
+    """About `kept` steps of each day, and its newcomers."""
+    rows = []
+    for number, day in enumerate(days):
+        for cosines, reading, label, is_newcomer in _readings(day, kept, rng):
+            count = len(reading.candidates)
+            every = LOGIT_SCALE * (cosines - cosines.max())
+            logits = np.full(CANDIDATES + 1, _ABSENT, np.float32)
+            logits[:count] = every[reading.candidates]
+            every[reading.candidates] = _ABSENT
+            logits[-1] = np.logaddexp.reduce(every)
+            # Padding repeats the last candidate, which changes no maximum or minimum over them.
+            evidence = reading.evidence[np.minimum(np.arange(CANDIDATES), count - 1)]
+            place = [*reading.candidates, label].index(label)
+            rows.append((logits, evidence, reading.statistics, place, is_newcomer, number))
     return Samples(*(torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True)))
 
 
+class Network(nn.Module):
+    """`adapters.gate.Gate`, on batches and with gradients."""
+
+    evidence_range: Tensor
+    statistics_range: Tensor
+
+    def __init__(self, samples: Samples) -> None:
+        super().__init__()
+        self.register_buffer("evidence_range", _range(samples.evidence.flatten(0, 1)))
+        self.register_buffer("statistics_range", _range(samples.statistics))
+        self.evidence = nn.Linear(samples.evidence.shape[-1], HIDDEN)
+        self.statistics = nn.Linear(samples.statistics.shape[-1], HIDDEN)
+        self.own = nn.Linear(HIDDEN, HIDDEN)
+        self.rivals = nn.Linear(HIDDEN, HIDDEN)
+        self.correction = nn.Linear(HIDDEN, 1)
+        self.sharpness = nn.Linear(HIDDEN, 1)
+        nn.init.zeros_(self.correction.weight)
+        nn.init.zeros_(self.sharpness.weight)
+
+    def forward(self, samples: Samples) -> tuple[Tensor, Tensor]:
+        """[n, C + 1] corrections of the logits, and the [n, 1] factor that calibrates the result."""
+        evidence = _standardised(samples.evidence, self.evidence_range)
+        statistics = _standardised(samples.statistics, self.statistics_range)
+        if self.training:
+            statistics = statistics + _INPUT_NOISE * torch.randn_like(statistics)
+        first = (self.evidence(evidence) + self.statistics(statistics)[:, None]).relu()
+        second = (self.own(first) + self.rivals(first.max(1, keepdim=True).values)).relu()
+        corrections = self.correction(second)[..., 0]
+        sharpness = self.sharpness(second.max(1).values).tanh().exp()
+        return torch.cat([corrections, corrections.amin(1, keepdim=True)], 1), sharpness
+
+    def gate(self) -> Gate:
+        return Gate({name: tensor.numpy() for name, tensor in self.state_dict().items()})
+
+
+def _range(values: Tensor) -> Tensor:
+    """[4, columns]: the bounds past which the gate has seen nothing, the mean and the deviation."""
+    some = values[:: len(values) // 100_000 + 1]
+    low, high = some.quantile(torch.tensor([0.0005, 0.9995]), 0)
+    return torch.stack([low, high, some.mean(0), some.std(0) + 1e-3])
+
+
+def _standardised(values: Tensor, bounds: Tensor) -> Tensor:
+    low, high, mean, deviation = bounds
+    return (values.clamp(low, high) - mean) / deviation
+
+
+def _loss(network: Network, batch: Samples) -> Tensor:
+    corrections, sharpness = network(batch)
+    scores = batch.logits + corrections
+    truth = batch.labels[:, None]
+    rivals = scores.scatter(1, truth, _ABSENT)[:, :CANDIDATES].amax(1)
+    errors = torch.sigmoid(2 * (rivals - scores.gather(1, truth)[:, 0])) * (batch.labels < CANDIDATES)
+    breaking = torch.where(batch.is_newcomer, _BREAKING_A_NEWCOMER, _BREAKING)
+    stakes = torch.where(batch.labels == 0, breaking, 1.0)
+    size = (corrections - corrections[:, :1]).square().mean()
+    return (
+        functional.cross_entropy(scores * sharpness, batch.labels)
+        + _ERRORS * (stakes * errors).mean()
+        + 0.002 * size
+    )
+
+
 def _emphasis(samples: Samples) -> Tensor:
-    """How often to draw each sample: most often from streams with much to lose and little to gain,
-    where the encoder is already good and successive objects are of different classes."""
-
-    def stream_mean(values: Tensor) -> Tensor:
-        return (samples.streams.bincount(values.double()) / samples.streams.bincount().clamp(min=1))[
-            samples.streams
-        ]
-
-    accuracy = stream_mean(samples.logits.argmax(1) == samples.labels)
-    variety = stream_mean(samples.labels != samples.labels.roll(1))
-    return 1 + 20 * (accuracy * variety) ** 4
+    """How often to draw each sample: most often from days with much to lose and little to gain."""
+    right = (samples.labels == 0).double()
+    accuracy = samples.days.bincount(right) / samples.days.bincount().clamp(min=1)
+    return 1 + 2 * accuracy[samples.days] ** 4
 
 
-def fit(
-    samples: Samples,
-    steps: int = 6000,
-    without: tuple[str, ...] = (),
-) -> storage.Arrays:
-    """The gate's arrays. `without` switches kinds of evidence off, for ablation."""
-    low, high = samples.statistics.quantile(torch.tensor([0.001, 0.999]), 0)
-    mean, deviation = samples.statistics.mean(0), samples.statistics.std(0) + 1e-6
-    inputs = (samples.statistics.clip(low, high) - mean) / deviation
-    used = torch.tensor([name not in without for name in EVIDENCE] + [True])
-    chances = _emphasis(samples)
+def fit(samples: Samples, steps: int = STEPS) -> Network:
     torch.manual_seed(0)
-    hidden, output = nn.Linear(inputs.shape[1], HIDDEN), nn.Linear(HIDDEN, len(used))
-    nn.init.zeros_(output.weight), nn.init.zeros_(output.bias)
-    optimizer = torch.optim.AdamW([*hidden.parameters(), *output.parameters()], weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, steps)
-    for batch in torch.multinomial(chances, steps * 512, replacement=True).view(steps, -1):
-        # Noise keeps the gate from recognising a development encoder by its exact statistics.
-        weights = (
-            output(hidden(inputs[batch] + 0.15 * torch.randn(len(batch), inputs.shape[1])).tanh()) * used
-        )
-        logits, labels = samples.logits[batch], samples.labels[batch]
-        scores = logits + (weights[:, :-1, None] * samples.evidence[batch]).sum(1)
-        # Breaking a label that was right costs more than mending one that was wrong.
-        stakes = torch.where(logits.argmax(1) == labels, 3.0, 1.0)
-        sharpness = weights[:, -1:].exp()
-        margin = scores.gather(1, labels[:, None])[:, 0] - scores.scatter(1, labels[:, None], -1e3).amax(1)
-        errors = torch.sigmoid(-2 * margin * sharpness[:, 0].detach())
-        loss = functional.cross_entropy(scores * sharpness, labels) + 4 * (stakes * errors).mean()
+    network = Network(samples)
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, steps)
+    for rows in torch.multinomial(_emphasis(samples), steps * _BATCH, replacement=True).view(steps, -1):
         optimizer.zero_grad()
-        (loss + 0.01 * weights[:, :-1].square().sum(1).mean()).backward()
+        _loss(network, samples.select(rows)).backward()
         optimizer.step()
         schedule.step()
-    arrays = {"low": low, "high": high, "mean": mean, "deviation": deviation}
-    arrays |= {"hidden": hidden.weight, "hidden_bias": hidden.bias}
-    arrays |= {"output": output.weight * used[:, None], "output_bias": output.bias * used}
-    return {name: tensor.detach().double().numpy() for name, tensor in arrays.items()}
+    return network.eval()
 
 
-def training_samples(files: list[Path], streams: int) -> Samples:
-    """From this many random streams, shared evenly between the files' encoders."""
-    by_encoder = groupby(sorted(files, key=lambda path: path.name), lambda path: path.name.partition("_")[0])
-    encoders = [[Stream.load(path) for path in paths] for _, paths in by_encoder]
+def family_of(path: Path) -> str:
+    return path.name.partition("_")[0]
+
+
+def training_samples(files: Sequence[Path], days: int) -> tuple[Samples, np.ndarray]:
+    """From this many random days, and the family of each. A family of more objects gets more days."""
+    families: dict[str, list[Stream]] = {}
+    for path in sorted(files, key=lambda path: path.name):
+        families.setdefault(family_of(path), []).append(Stream.load(path))
+    sizes = np.array([sum(map(len, family)) for family in families.values()]) ** 0.4
     rng = np.random.default_rng(0)
-    return record([random_stream(encoders[n % len(encoders)], rng) for n in range(streams)], _KEPT, rng)
+    drawn = rng.choice(list(families), days, p=sizes / sizes.sum())
+    return record((random_day(families[name], rng) for name in drawn), KEPT, rng), drawn
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("embeddings", type=Path, nargs="+")
     parser.add_argument("--output", type=Path, default=GATE)
-    parser.add_argument("--streams", type=int, default=STREAMS)
+    parser.add_argument("--days", type=int, default=DAYS)
     args = parser.parse_args()
-    storage.write(
-        args.output,
-        "gate",
-        {},
-        fit(
-            training_samples(
-                [file for folder in args.embeddings for file in folder.glob("*.npz")], args.streams
-            )
-        ),
-    )
+    files = [file for folder in args.embeddings for file in folder.glob("*.npz")]
+    samples, _ = training_samples(files, args.days)
+    fit(samples).gate().write(args.output)
 
 
 if __name__ == "__main__":

@@ -1,54 +1,182 @@
 """More embeddings for fitting the gate: python -m uniadapter_ros.training.gate_sources DATA OUTPUT
 
-`builtin` on shapes from outside every test set: as a strong encoder on ModelNet40's training split,
-and as a weak one on infomr_shapes, under names that it mostly does not know.
+`builtin` on shapes and scans from outside every test set: as a strong encoder on ModelNet40's training
+split, as a weak one under names that it mostly does not know, and on three real sensors.
 """
 
 import argparse
 import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from uniadapter_ros import Classifier, Cloud
 from uniadapter_ros.evaluation.archives import read_archive
-from uniadapter_ros.evaluation.corruptions import CLEAN, corrupt
+from uniadapter_ros.geometry.sampling import to_unit_sphere
 from uniadapter_ros.objects.scene import lone_object
 from uniadapter_ros.support.numerics import unit
+from uniadapter_ros.training.augment import augment, random_view
 from uniadapter_ros.training.corpus import HELD_OUT_CLASSES
+from uniadapter_ros.training.streams import OUTSIDE, Stream
 from uniadapter_ros.vocabulary.classes import class_key
+from uniadapter_ros.vocabulary.presets import PRESETS
 
-_SOURCES = {"strong": "modelnet40_train_0", "weak": "infomr_shapes"}
+_SHAPES = 2400  # of each CAD set
+_SCANS = ("gso_scans", "ocrtoc_scans", "bigbird_scans", "pacman_scans", "nocs_redwood_scans")
+_VIEWS = 8  # of each scan
+_FEWEST_POINTS = 60  # of an object in a room
+_NO_OBJECTS = ("other", "unlabelled", "wall", "floor", "ceiling")
+_STREET_NAMES = {"two-wheeler with rider": "cyclist", "van": "car", "bus": "truck"}
+
+# Users do not type the names that an encoder was trained on. These are model-written.
+_OTHER_WORDS = """
+    airplane: jet; bathtub: tub; bed: mattress; bench: pew; bookshelf: shelving unit; bottle: flask;
+    bowl: dish; box: parcel; can: tin; car: vehicle; chair: seat; cone: traffic pylon; cup: beaker;
+    curtain: drapes; cyclist: bike rider; desk: workstation; door: gate; dresser: chest of drawers;
+    flower pot: planter; glass box: display case; guitar: banjo; keyboard: keypad; lamp: light;
+    laptop: notebook computer; mantel: fireplace; monitor: screen; mug: coffee cup;
+    night stand: bedside cabinet; person: pedestrian; piano: organ; plant: shrub; plate: saucer;
+    radio: receiver; range hood: extractor fan; sink: washbasin; sofa: couch; stairs: steps;
+    stool: bar seat; table: worktop; tent: shelter; toilet: lavatory; truck: lorry;
+    tv stand: media console; vase: urn; wardrobe: closet; xbox: game console"""
+_SYNONYMS = dict(pair.strip().split(": ") for pair in _OTHER_WORDS.split(";"))
+
+
+@dataclass(frozen=True)
+class Objects:
+    """Clouds, their names, which physical object each shows, and the vocabulary."""
+
+    clouds: Sequence[np.ndarray]
+    names: Sequence[str]
+    instances: np.ndarray
+    classes: Sequence[str]
+
+    @classmethod
+    def read(cls, path: Path) -> "Objects":
+        clouds, labels, arrays = read_archive(path)
+        names = [class_key(re.sub("(?<=[a-z])([A-Z])", r" \1", label)) for label in labels]
+        instances = np.unique(arrays.get("instance", np.arange(len(names))), return_inverse=True)[1]
+        return cls([cloud.xyz.astype(np.float32) for cloud in clouds], names, instances, sorted(set(names)))
+
+    def select(self, rows: Sequence[int]) -> "Objects":
+        names = [self.names[n] for n in rows]
+        return Objects([self.clouds[n] for n in rows], names, self.instances[rows], sorted(set(names)))
+
+    def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> "Objects":
+        return replace(self, clouds=[change(xyz) for xyz in self.clouds])
+
+    def tilted(self, degrees: float) -> "Objects":
+        """As a sensor sees them whose pitch is unknown."""
+        return self.changed(Rotation.from_euler("x", degrees, degrees=True).apply)
+
+    def embedded(self, encoder: str = "builtin", reworded: bool = False) -> Stream:
+        typed = [_SYNONYMS.get(name, name) if reworded else name for name in self.classes]
+        classifier = Classifier(encoder, classes=typed, adapter="none")
+        observations = [lone_object(Cloud.from_array(xyz), classifier.settings) for xyz in self.clouds]
+        vectors = np.array([embedding.vector for (embedding,) in classifier.embed(observations)])
+        numbers = {name: n for n, name in enumerate(self.classes)}
+        labels = np.array([numbers.get(name, OUTSIDE) for name in self.names])
+        lead = classifier.recognizer.lead
+        return Stream(vectors, labels, unit(lead.encoder.adjusted(lead.vocabulary)), self.instances)
+
+
+def junk(like: Objects, count: int, rng: np.random.Generator) -> Objects:
+    """Sheets, rods and blobs of random points, as a segmenter that has gone wrong gives them."""
+    clouds = []
+    for _ in range(count):
+        draw = rng.normal if rng.random() < 0.5 else rng.uniform
+        clouds.append(draw(size=(400, 3)) * rng.choice([0.02, 0.3, 1.0], 3) * rng.uniform(0.5, 1, 3))
+    return Objects(clouds, [""] * count, np.arange(count), like.classes)
+
+
+def room_objects(folder: Path) -> Objects:
+    """Every instance of the scanned rooms. Walls and the like are outside the vocabulary."""
+    clouds = []
+    names = []
+    for path in sorted(folder.glob("*.npz")):
+        room = dict(np.load(path))
+        for instance in np.setdiff1d(room["instance"], 0):
+            inside = room["instance"] == instance
+            if inside.sum() >= _FEWEST_POINTS:
+                clouds.append(room["xyz"][inside].astype(np.float32))
+                names.append(str(room["class_names"][np.bincount(room["semantic"][inside]).argmax()]))
+    classes = sorted({name for name in names if not name.startswith(_NO_OBJECTS)})
+    return Objects(clouds, names, np.arange(len(names)), classes)
+
+
+def _shapes(path: Path, rng: np.random.Generator) -> Objects:
+    labels = read_archive(path)[1]
+    rows = [n for n in rng.permutation(len(labels)) if class_key(labels[n]) not in HELD_OUT_CLASSES]
+    return Objects.read(path).select(rows[:_SHAPES])
+
+
+def _scans(data: Path) -> Objects:
+    """Each household scan `_VIEWS` times, for the classes that have several."""
+    sets = [Objects.read(data / f"{name}.npz") for name in _SCANS]
+    clouds = [to_unit_sphere(xyz) for each in sets for xyz in each.clouds]
+    names = [name for each in sets for name in each.names]
+    rows = [n for n, name in enumerate(names) if names.count(name) > 1]
+    return Objects(clouds, names, np.arange(len(names)), ()).select(np.repeat(rows, _VIEWS).tolist())
+
+
+def sources(data: Path) -> Iterator[tuple[str, Stream]]:
+    """FAMILY_SHIFT, and its embeddings. A family's streams number their classes alike."""
+    rng = np.random.default_rng(0)
+
+    def viewed(xyz: np.ndarray) -> np.ndarray:
+        return random_view(xyz, rng)
+
+    def roughened(xyz: np.ndarray) -> np.ndarray:
+        return augment(xyz, rng)
+
+    strong = _shapes(data / "modelnet40_train_0.npz", rng)
+    yield "strong_clean", strong.embedded()
+    yield "strong_views", strong.changed(viewed).embedded()
+    yield "strong_rough", strong.changed(roughened).tilted(15).embedded()
+    yield "strong_tilted", strong.tilted(28).embedded()
+    yield "strong_junk", junk(strong, 300, rng).embedded()
+    yield "reworded_views", strong.changed(viewed).embedded(reworded=True)
+    yield "reworded_rough", strong.changed(roughened).embedded(reworded=True)
+
+    weak = _shapes(data / "infomr_shapes.npz", rng)
+    yield "weak_clean", weak.embedded()
+    yield "weak_views", weak.changed(viewed).embedded()
+
+    scans = _scans(data).changed(viewed)
+    yield "scans_views", scans.embedded()
+    yield "scans_tilted", scans.tilted(20).embedded(reworded=True)
+    yield "scans_junk", junk(scans, 300, rng).embedded()
+
+    street = Objects.read(data / "street_lidar.npz")
+    street = replace(
+        street,
+        names=[_STREET_NAMES.get(name, name) for name in street.names],
+        classes=["car", "cyclist", "person", "truck"],
+    )
+    rooms = room_objects(data / "rooms")
+    real = {
+        "vosch": Objects.read(data / "vosch_kinect.npz"),
+        "street": street,
+        "rooms": rooms,
+        "indoor": replace(rooms, classes=[class_key(name) for name in PRESETS["indoor"]]),
+    }
+    for family, objects in real.items():
+        yield f"{family}_level", objects.embedded()
+        yield f"{family}_reworded", objects.embedded(reworded=True)
+        yield f"{family}_tilted", objects.tilted(20).embedded()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
-    args, rng = parser.parse_args(), np.random.default_rng(0)
+    args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
-    for title, file in _SOURCES.items():
-        clouds, labels, _ = read_archive(args.data / f"{file}.npz")
-        rows = [n for n in rng.permutation(len(labels)) if class_key(labels[n]) not in HELD_OUT_CLASSES][
-            :2400
-        ]
-        names, numbers = np.unique(
-            [re.sub("(?<=[a-z])([A-Z])", r" \1", labels[n]) for n in rows], return_inverse=True
-        )
-        classifier = Classifier("builtin", classes=names.tolist(), adapter="none")
-        for shift in (CLEAN, "occlusion"):
-            shifted = (clouds[n] if shift == CLEAN else corrupt(clouds[n], shift, 5, rng) for n in rows)
-            observations = [
-                lone_object(Cloud.from_array(cloud.xyz), classifier.settings) for cloud in shifted
-            ]
-            vectors = [embedding.vector for (embedding,) in classifier.embed(observations)]
-            text = unit(classifier.recognizer.lead.vocabulary)
-            np.savez(
-                args.output / f"{title}_{shift}.npz",
-                embeddings=vectors,
-                labels=numbers,
-                class_embeddings=text,
-            )
+    for title, stream in sources(args.data):
+        stream.save(args.output / f"{title}.npz")
 
 
 if __name__ == "__main__":

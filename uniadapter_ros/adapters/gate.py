@@ -1,0 +1,55 @@
+"""The small fixed network that turns `robust`'s evidence into a correction of the text logits."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from uniadapter_ros.adapters.evidence import EVIDENCE, STATISTICS, Reading
+from uniadapter_ros.errors import StorageError
+from uniadapter_ros.support import storage
+
+GATE = Path(__file__).with_name("gate.safetensors")
+INPUTS = [*EVIDENCE, *STATISTICS]
+
+
+class Gate:
+    """Treats every candidate class alike. `training.gate.Network` is its trainable twin."""
+
+    def __init__(self, arrays: storage.Arrays) -> None:
+        self._arrays = arrays
+
+    @classmethod
+    def read(cls, path: Path) -> "Gate":
+        header, arrays = storage.read(path, "gate")
+        if header.get("inputs") != INPUTS:
+            raise StorageError(f"{path} was fitted to other evidence than this release gathers")
+        return cls(arrays)
+
+    def write(self, path: Path) -> None:
+        storage.write(path, "gate", {"inputs": INPUTS}, self._arrays)
+
+    def scores(self, logits: np.ndarray, reading: Reading) -> np.ndarray:
+        """Calibrated [K] logits, from the encoder's."""
+        evidence = self._standardised("evidence", reading.evidence)
+        statistics = self._standardised("statistics", reading.statistics)
+        first = np.maximum(self._layer("evidence", evidence) + self._layer("statistics", statistics), 0)
+        rivals = first.max(0)
+        second = np.maximum(self._layer("own", first) + self._layer("rivals", rivals), 0)
+        corrections = self._layer("correction", second)[:, 0]
+        sharpness = np.exp(np.tanh(self._layer("sharpness", second.max(0))))
+        scores = logits + corrections.min()  # so no other class passes the encoder's choice
+        scores[reading.candidates] = logits[reading.candidates] + corrections
+        return scores * sharpness
+
+    def _standardised(self, name: str, values: np.ndarray) -> np.ndarray:
+        low, high, mean, deviation = self._arrays[f"{name}_range"]
+        return (np.minimum(np.maximum(values, low), high) - mean) / deviation
+
+    def _layer(self, name: str, inputs: np.ndarray) -> np.ndarray:
+        return inputs @ self._arrays[f"{name}.weight"].T + self._arrays[f"{name}.bias"]
+
+
+@cache
+def shipped_gate() -> Gate:
+    return Gate.read(GATE)

@@ -1,0 +1,160 @@
+"""Random robot days, made from labelled embeddings, on which `robust`'s gate is fitted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from uniadapter_ros.evaluation.orders import stream_order
+from uniadapter_ros.support.numerics import unit
+from uniadapter_ros.training.streams import OUTSIDE, Stream, joined, simulated_teacher, with_view_noise
+
+NEWCOMERS = 40  # tried on the cache that a day leaves
+_EVERY = 99  # classes
+
+
+@dataclass(frozen=True)
+class Day:
+    """What an adapter steps through, is taught on the way, and is then shown without learning."""
+
+    stream: Stream
+    opinions: np.ndarray  # [n, K] the teacher's; zero where it gives none
+    newcomers: Stream
+
+
+def _shuffled(room: Stream, rng: Generator) -> Stream:
+    return room
+
+
+def _sorted(room: Stream, rng: Generator) -> Stream:
+    return room[stream_order("sorted", room.labels, int(rng.integers(2**31)))]
+
+
+def _by_object(room: Stream, rng: Generator) -> Stream:
+    return room[stream_order("sorted", room.instances, int(rng.integers(2**31)))]
+
+
+def _long_tailed(room: Stream, rng: Generator) -> Stream:
+    chances = (rng.permutation(room.labels.max() + 2) % 8 + 1.0)[room.labels] ** -rng.uniform(0.7, 1.7)
+    return room[rng.random(len(room)) < chances / chances.max()]
+
+
+def _dwelling(room: Stream, rng: Generator) -> Stream:
+    objects = min(len(room), rng.choice([1, 30, 160, 160]))
+    return room[np.arange(objects).repeat(rng.integers(3, 14) if objects > 1 else 200)]
+
+
+def _still(room: Stream, rng: Generator) -> Stream:
+    """The same few objects, frame after frame."""
+    return room[np.tile(np.arange(min(len(room), rng.integers(2, 25))), 12)]
+
+
+_ORDERS: dict[Callable[[Stream, Generator], Stream], float] = {
+    _shuffled: 0.5,
+    _sorted: 0.13,
+    _by_object: 0.05,
+    _long_tailed: 0.14,
+    _dwelling: 0.13,
+    _still: 0.05,
+}
+
+
+def _room(source: Stream, allowed: np.ndarray, rng: Generator) -> Stream:
+    """Some of the classes, in some order, perhaps seen again and again, perhaps with rare visitors."""
+    present = rng.permutation(allowed)[: rng.choice([1, 2, 2, 2, 3, 3, 6, 6, 10, *[_EVERY] * 8])]
+    shuffled = rng.permutation(len(source))
+    resident = np.isin(source.labels[shuffled], present)
+    order = list(_ORDERS)[rng.choice(len(_ORDERS), p=list(_ORDERS.values()))]
+    room = order(source[shuffled[resident]], rng)[: rng.choice([150, 400, 800, 2000])]
+    if order in (_dwelling, _still):
+        noise = rng.choice([0, 0.05, 0.12, 0.25])
+        room = replace(room, embeddings=with_view_noise(room.embeddings, source.embeddings, noise, rng))
+    if rng.random() < 0.2:
+        visitors = shuffled[~resident & np.isin(source.labels[shuffled], allowed)][: len(room) // 20]
+        times = np.r_[np.arange(len(room)), rng.uniform(0, len(room), len(visitors))]
+        room = joined([room, source[visitors]])[times.argsort()]
+    return room
+
+
+def _junk(like: Stream, rng: Generator) -> Stream:
+    """Embeddings of nothing: all over the sphere, or in a cloud beside the real ones."""
+    count = rng.choice([30, 150, 500])
+    noise = unit(rng.standard_normal((count + 1, like.embeddings.shape[1]), np.float32))
+    centre = like.embeddings[rng.integers(len(like), size=rng.choice([1, 20]))].mean(0)
+    centre = rng.choice([0, 1, 1]) * centre + rng.uniform(0, 0.5) * noise[0]
+    embeddings = unit(centre + rng.uniform(0.2, 1.0) * noise[1:]).astype(np.float32)
+    return Stream(embeddings, np.full(count, OUTSIDE), like.class_embeddings)
+
+
+def _other_encoder(text: np.ndarray, usual: np.ndarray, rng: Generator) -> np.ndarray:
+    """[K, d] classes with sharper or softer logits, other favourites, and some names badly worded."""
+    middle = text.mean(0)
+    offsets = text - middle
+    if rng.random() < 0.25:
+        poor = rng.random(len(text)) < 0.35
+        blurred = rng.uniform(0.2, 0.7, (len(text), 1)) * offsets + 0.25 * rng.permutation(offsets)
+        offsets = np.where(poor[:, None], blurred, offsets)
+    if rng.random() < 0.5:
+        offsets = offsets * np.exp(rng.uniform(-0.6, 0.5))
+    if rng.random() < 0.25:
+        offsets = offsets + rng.normal(0, rng.uniform(0, 0.02), (len(text), 1)) * unit(usual)
+    return (middle + offsets).astype(np.float32)
+
+
+def random_day(family: Sequence[Stream], rng: Generator) -> Day:
+    """`family` holds one encoder's embeddings under different shifts, with the same classes."""
+    labelled = [source for source in family if (source.labels != OUTSIDE).any()]
+
+    def any_of(sources: Sequence[Stream]) -> Stream:
+        return sources[int(rng.integers(len(sources)))]
+
+    first = any_of(labelled)
+    classes = len(first.class_embeddings)
+    seen = np.setdiff1d(first.labels, OUTSIDE)
+    vocabulary = np.r_[rng.permutation(seen), np.setdiff1d(np.arange(classes), seen)]
+    vocabulary = vocabulary[: rng.choice([3, 4, 5, 7, 10, 20, *[_EVERY] * 7])]
+    allowed = np.intersect1d(vocabulary, seen)
+    if rng.random() < 0.15:  # with strangers
+        allowed = np.union1d(allowed, rng.permutation(np.unique(first.labels))[: len(allowed) // 3 + 1])
+        allowed = np.union1d(allowed, first.labels.min())
+
+    rooms = [_room(first, allowed, rng)]
+    for _ in range(rng.choice([0, 0, 0, 1, 1, 2])):
+        earlier = any_of(family)
+        if rng.random() < 0.15:
+            rooms.insert(0, _junk(first, rng))
+        elif (earlier.labels == OUTSIDE).all():
+            rooms.insert(0, earlier)
+        else:
+            rooms.insert(0, _room(earlier, np.intersect1d(allowed, earlier.labels), rng))
+    if len(rooms) > 1 and rng.random() < 0.3:  # the robot has only just arrived
+        rooms.pop()
+    stream = joined(rooms)
+
+    sensor = first if rng.random() < 0.6 else any_of(labelled)
+    rows = np.isin(sensor.labels, np.intersect1d(vocabulary, seen))
+    if sensor is first:
+        counts = np.bincount(rooms[-1].labels + 1, minlength=classes + 1)
+        rows &= counts[sensor.labels + 1] == 0
+    else:  # the same object in another shift would be no newcomer
+        rows &= ~np.isin(sensor.instances, stream.instances) | (len(sensor) < 2 * len(stream))
+    newcomers = sensor[rng.permutation(np.flatnonzero(rows))[:NEWCOMERS]]
+
+    text = unit(_other_encoder(first.class_embeddings, first.embeddings.mean(0), rng))[vocabulary]
+    numbers = np.full(classes + 1, OUTSIDE)  # the last entry is OUTSIDE's own
+    numbers[vocabulary] = np.arange(len(vocabulary))
+    stream = replace(stream, labels=numbers[stream.labels], class_embeddings=text)
+    newcomers = replace(newcomers, labels=numbers[newcomers.labels], class_embeddings=text)
+    return Day(stream, _opinions(stream, rng), newcomers)
+
+
+def _opinions(stream: Stream, rng: Generator) -> np.ndarray:
+    """On most days there is no teacher. Else it sees some objects, and perhaps leaves early."""
+    if rng.random() > 0.27:
+        return np.zeros((len(stream), len(stream.class_embeddings)))
+    opinions = simulated_teacher(stream, rng.uniform(0.55, 0.95), rng)
+    chosen = rng.random(len(stream)) < rng.choice([0.05, 0.2, 0.5, 1.0])
+    chosen &= (rng.random(stream.instances.max() + 1) < rng.choice([0.5, 1.0]))[stream.instances]
+    chosen &= np.arange(len(stream)) < len(stream) * rng.choice([0.4, 1.0, 1.0])
+    return opinions * chosen[:, None]
