@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
+from uniadapter_ros.adapters.base import LOGIT_SCALE
 from uniadapter_ros.evaluation.orders import stream_order
 from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training.streams import OUTSIDE, Stream, joined, simulated_teacher, with_view_noise
 
 NEWCOMERS = 40  # tried on the cache that a day leaves
 _EVERY = 99  # classes
+_SHORT_LIST = 24
+_ADDED = 32  # dimensions, to simulate another encoder
 
 
 @dataclass(frozen=True)
@@ -62,11 +65,16 @@ _ORDERS: dict[Callable[[Stream, Generator], Stream], float] = {
 
 def _room(source: Stream, allowed: np.ndarray, rng: Generator) -> Stream:
     """Some of the classes, in some order, perhaps seen again and again, perhaps with rare visitors."""
-    present = rng.permutation(allowed)[: rng.choice([1, 2, 2, 2, 3, 3, 6, 6, 10, *[_EVERY] * 8])]
+    present = rng.permutation(allowed)
+    # Whoever types a short list of names expects to meet most of them.
+    if rng.random() < (0.6 if len(allowed) > _SHORT_LIST else 0.25):
+        present = present[: rng.choice([1, 2, 2, 2, 3, 3, 6, 6, 6, 10])]
+    elif rng.random() < 0.3:
+        present = present[: 1 + int(len(present) * rng.uniform(0.5, 0.9))]
     shuffled = rng.permutation(len(source))
     resident = np.isin(source.labels[shuffled], present)
     order = list(_ORDERS)[rng.choice(len(_ORDERS), p=list(_ORDERS.values()))]
-    room = order(source[shuffled[resident]], rng)[: rng.choice([150, 400, 800, 2000])]
+    room = order(source[shuffled[resident]], rng)[: rng.choice([150, 400, 800, 1500])]
     if order in (_dwelling, _still):
         noise = rng.choice([0, 0.05, 0.12, 0.25])
         room = replace(room, embeddings=with_view_noise(room.embeddings, source.embeddings, noise, rng))
@@ -87,19 +95,56 @@ def _junk(like: Stream, rng: Generator) -> Stream:
     return Stream(embeddings, np.full(count, OUTSIDE), like.class_embeddings)
 
 
-def _other_encoder(text: np.ndarray, usual: np.ndarray, rng: Generator) -> np.ndarray:
+def _reworded(source: Stream, rng: Generator) -> np.ndarray:
+    """[K, d] offsets that point at a few objects of each class, as a name that fits only some would."""
+    middle = source.embeddings.mean(0)
+    offsets = np.zeros_like(source.class_embeddings)
+    for label in np.setdiff1d(source.labels, OUTSIDE):
+        examples = rng.choice(np.flatnonzero(source.labels == label), 3)
+        others = rng.integers(len(source), size=2)
+        offsets[label] = source.embeddings[examples].mean(0) - middle
+        offsets[label] += rng.uniform(0, 0.8) * (source.embeddings[others].mean(0) - middle)
+    offsets = unit(offsets - np.outer(offsets @ unit(middle), unit(middle)))
+    return offsets * source.logits.std(0).mean() / (LOGIT_SCALE * source.embeddings @ offsets.T).std(0).max()
+
+
+def _other_classes(source: Stream, other: Stream, rng: Generator) -> np.ndarray:
     """[K, d] classes with sharper or softer logits, other favourites, and some names badly worded."""
-    middle = text.mean(0)
-    offsets = text - middle
-    if rng.random() < 0.25:
-        poor = rng.random(len(text)) < 0.35
-        blurred = rng.uniform(0.2, 0.7, (len(text), 1)) * offsets + 0.25 * rng.permutation(offsets)
+    middle = source.class_embeddings.mean(0)
+    offsets = source.class_embeddings - middle
+    if rng.random() < 0.15:
+        offsets = rng.uniform(0, 0.7) * offsets + _reworded(other[rng.permutation(len(other))[:600]], rng)
+    if rng.random() < 0.2:
+        poor = rng.random(len(offsets)) < 0.35
+        blurred = rng.uniform(0.2, 0.7, (len(offsets), 1)) * offsets + 0.25 * rng.permutation(offsets)
         offsets = np.where(poor[:, None], blurred, offsets)
     if rng.random() < 0.5:
         offsets = offsets * np.exp(rng.uniform(-0.6, 0.5))
-    if rng.random() < 0.25:
-        offsets = offsets + rng.normal(0, rng.uniform(0, 0.02), (len(text), 1)) * unit(usual)
-    return (middle + offsets).astype(np.float32)
+    if rng.random() < 0.2:
+        favour = rng.normal(0, rng.uniform(0, 0.02), (len(offsets), 1))
+        offsets = offsets + favour * unit(source.embeddings[::8].mean(0))
+    return unit(middle + offsets).astype(np.float32)
+
+
+def _other_geometry(stream: Stream, usual: np.ndarray, rng: Generator) -> Stream:
+    """Much the same logits, from an encoder that sees more, and whose embeddings share less of `usual`."""
+    offsets = stream.embeddings - usual
+    directions = unit(offsets[rng.integers(len(stream), size=_ADDED)])
+    mixture = rng.standard_normal((_ADDED, _ADDED), np.float32)
+    added = np.sin(offsets @ directions.T @ mixture * rng.uniform(1, 6))
+    added += rng.uniform(0, 0.7) * added.std() * rng.standard_normal(added.shape, np.float32)
+    added *= rng.uniform(0, 0.5) / np.sqrt(_ADDED * added.var() + 1e-9)
+    shared = rng.uniform(0.15, 1.0)  # the length that stands for `usual`
+    embeddings = np.c_[offsets, np.full(len(stream), shared), added, np.zeros(len(stream))]
+    classes = stream.class_embeddings - stream.class_embeddings.mean(0)
+    classes = np.c_[classes, classes @ usual / shared, np.zeros((len(classes), _ADDED))]
+    classes *= min(np.linalg.norm(embeddings, axis=1).mean(), 1 / np.linalg.norm(classes, axis=1).max())
+    padding = np.sqrt(np.maximum(1 - (classes**2).sum(1), 0))  # to unit length
+    return replace(
+        stream,
+        embeddings=unit(embeddings.astype(np.float32)),
+        class_embeddings=np.c_[classes, padding].astype(np.float32),
+    )
 
 
 def random_day(family: Sequence[Stream], rng: Generator) -> Day:
@@ -113,14 +158,14 @@ def random_day(family: Sequence[Stream], rng: Generator) -> Day:
     classes = len(first.class_embeddings)
     seen = np.setdiff1d(first.labels, OUTSIDE)
     vocabulary = np.r_[rng.permutation(seen), np.setdiff1d(np.arange(classes), seen)]
-    vocabulary = vocabulary[: rng.choice([3, 4, 5, 7, 10, 20, *[_EVERY] * 7])]
+    vocabulary = vocabulary[: rng.choice([3, 4, 5, 7, 10, 14, 20, *[_EVERY] * 8])]
     allowed = np.intersect1d(vocabulary, seen)
     if rng.random() < 0.15:  # with strangers
         allowed = np.union1d(allowed, rng.permutation(np.unique(first.labels))[: len(allowed) // 3 + 1])
         allowed = np.union1d(allowed, first.labels.min())
 
     rooms = [_room(first, allowed, rng)]
-    for _ in range(rng.choice([0, 0, 0, 1, 1, 2])):
+    for _ in range(rng.choice([0, 0, 0, 0, 0, 1, 1, 2])):
         earlier = any_of(family)
         if rng.random() < 0.15:
             rooms.insert(0, _junk(first, rng))
@@ -132,7 +177,7 @@ def random_day(family: Sequence[Stream], rng: Generator) -> Day:
         rooms.pop()
     stream = joined(rooms)
 
-    sensor = first if rng.random() < 0.6 else any_of(labelled)
+    sensor = first if rng.random() < 0.5 else any_of(labelled)
     rows = np.isin(sensor.labels, np.intersect1d(vocabulary, seen))
     if sensor is first:
         counts = np.bincount(rooms[-1].labels + 1, minlength=classes + 1)
@@ -141,12 +186,14 @@ def random_day(family: Sequence[Stream], rng: Generator) -> Day:
         rows &= ~np.isin(sensor.instances, stream.instances) | (len(sensor) < 2 * len(stream))
     newcomers = sensor[rng.permutation(np.flatnonzero(rows))[:NEWCOMERS]]
 
-    text = unit(_other_encoder(first.class_embeddings, first.embeddings.mean(0), rng))[vocabulary]
+    text = _other_classes(first, any_of(labelled), rng)[vocabulary]
     numbers = np.full(classes + 1, OUTSIDE)  # the last entry is OUTSIDE's own
     numbers[vocabulary] = np.arange(len(vocabulary))
-    stream = replace(stream, labels=numbers[stream.labels], class_embeddings=text)
-    newcomers = replace(newcomers, labels=numbers[newcomers.labels], class_embeddings=text)
-    return Day(stream, _opinions(stream, rng), newcomers)
+    whole = joined([stream, newcomers])
+    whole = replace(whole, labels=numbers[whole.labels], class_embeddings=text)
+    if rng.random() < 0.25:
+        whole = _other_geometry(whole, first.embeddings[::8].mean(0), rng)
+    return Day(whole[: len(stream)], _opinions(whole[: len(stream)], rng), whole[len(stream) :])
 
 
 def _opinions(stream: Stream, rng: Generator) -> np.ndarray:

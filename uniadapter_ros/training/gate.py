@@ -152,9 +152,9 @@ def _loss(network: Network, batch: Samples) -> Tensor:
 
 def _emphasis(samples: Samples) -> Tensor:
     """How often to draw each sample: most often from days with much to lose and little to gain."""
-    right = (samples.labels == 0).double()
-    accuracy = samples.days.bincount(right) / samples.days.bincount().clamp(min=1)
-    return 1 + 2 * accuracy[samples.days] ** 4
+    groups = 2 * samples.days + samples.is_newcomer
+    accuracy = groups.bincount((samples.labels == 0).double()) / groups.bincount().clamp(min=1)
+    return 1 + 2 * accuracy[groups] ** 4
 
 
 def fit(samples: Samples, steps: int = STEPS) -> Network:
@@ -179,7 +179,7 @@ def training_samples(files: Sequence[Path], days: int) -> tuple[Samples, np.ndar
     families: dict[str, list[Stream]] = {}
     for path in sorted(files, key=lambda path: path.name):
         families.setdefault(family_of(path), []).append(Stream.load(path))
-    sizes = np.array([sum(map(len, family)) for family in families.values()]) ** 0.4
+    sizes = np.array([sum(map(len, family)) for family in families.values()]) ** 0.3
     rng = np.random.default_rng(0)
     drawn = rng.choice(list(families), days, p=sizes / sizes.sum())
     return record((random_day(families[name], rng) for name in drawn), KEPT, rng), drawn

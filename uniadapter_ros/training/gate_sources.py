@@ -16,6 +16,7 @@ from scipy.spatial.transform import Rotation
 from uniadapter_ros import Classifier, Cloud
 from uniadapter_ros.evaluation.archives import read_archive
 from uniadapter_ros.geometry.sampling import to_unit_sphere
+from uniadapter_ros.geometry.visibility import direction, one_sided
 from uniadapter_ros.objects.scene import lone_object
 from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training.augment import augment, random_view
@@ -26,8 +27,10 @@ from uniadapter_ros.vocabulary.presets import PRESETS
 
 _SHAPES = 2400  # of each CAD set
 _SCANS = ("gso_scans", "ocrtoc_scans", "bigbird_scans", "pacman_scans", "nocs_redwood_scans")
-_VIEWS = 8  # of each scan
-_FEWEST_POINTS = 60  # of an object in a room
+_VIEWS = 16  # of an object
+_FEWEST_POINTS = 60  # of an object
+_MOST_POINTS = 2048
+_OUTDOOR = ("bench", "car", "cone", "door", "lamp", "person", "plant", "stairs", "tent")
 _NO_OBJECTS = ("other", "unlabelled", "wall", "floor", "ceiling")
 _STREET_NAMES = {"two-wheeler with rider": "cyclist", "van": "car", "bus": "truck"}
 
@@ -67,6 +70,12 @@ class Objects:
 
     def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> "Objects":
         return replace(self, clouds=[change(xyz) for xyz in self.clouds])
+
+    def turned(self, rng: np.random.Generator) -> "Objects":
+        """A few objects of each class from many sides, as a robot meets them."""
+        names = np.array(self.names)
+        few = [np.flatnonzero(names == name)[: rng.integers(1, 6)] for name in self.classes]
+        return self.select(np.concatenate(few).repeat(_VIEWS).tolist()).changed(lambda xyz: random_view(xyz, rng))
 
     def tilted(self, degrees: float) -> "Objects":
         """As a sensor sees them whose pitch is unknown."""
@@ -113,13 +122,20 @@ def _shapes(path: Path, rng: np.random.Generator) -> Objects:
     return Objects.read(path).select(rows[:_SHAPES])
 
 
-def _scans(data: Path) -> Objects:
-    """Each household scan `_VIEWS` times, for the classes that have several."""
-    sets = [Objects.read(data / f"{name}.npz") for name in _SCANS]
-    clouds = [to_unit_sphere(xyz) for each in sets for xyz in each.clouds]
+def _scans(data: Path, files: Sequence[str]) -> Objects:
+    sets = [Objects.read(data / f"{name}.npz") for name in files]
+    clouds = [to_unit_sphere(xyz[:_MOST_POINTS]) for each in sets for xyz in each.clouds]
     names = [name for each in sets for name in each.names]
-    rows = [n for n, name in enumerate(names) if names.count(name) > 1]
-    return Objects(clouds, names, np.arange(len(names)), ()).select(np.repeat(rows, _VIEWS).tolist())
+    return Objects(clouds, names, np.arange(len(names)), sorted(set(names)))
+
+
+def _lidar(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A few scan lines of a level view."""
+    seen = one_sided(xyz, direction(rng.uniform(0, 2 * np.pi), rng.uniform(0, 0.2)))
+    gap = np.ptp(seen[:, 2]) / rng.uniform(4, 25) + 1e-3
+    seen = seen * [1, 1, 0] + np.outer((seen[:, 2] / gap).round() * gap, [0, 0, 1])
+    kept = rng.permutation(len(seen))[: rng.integers(_FEWEST_POINTS, 400)]
+    return seen[kept] + rng.normal(0, 0.012, (len(kept), 3))
 
 
 def sources(data: Path) -> Iterator[tuple[str, Stream]]:
@@ -145,10 +161,24 @@ def sources(data: Path) -> Iterator[tuple[str, Stream]]:
     yield "weak_clean", weak.embedded()
     yield "weak_views", weak.changed(viewed).embedded()
 
-    scans = _scans(data).changed(viewed)
+    scans = _scans(data, _SCANS)
+    scans = scans.select([n for n, name in enumerate(scans.names) if scans.names.count(name) > 1] * (_VIEWS // 2))
+    scans = scans.changed(viewed)
     yield "scans_views", scans.embedded()
     yield "scans_tilted", scans.tilted(20).embedded(reworded=True)
     yield "scans_junk", junk(scans, 300, rng).embedded()
+
+    for family, objects in (("models", strong), ("shapes", weak), ("kitchen", _scans(data, ["unscaled_shapes"]))):
+        views = objects.turned(rng)
+        yield f"{family}_level", views.embedded(reworded=family == "models")
+        yield f"{family}_tilted", views.tilted(25).embedded()
+
+    shapes = Objects.read(data / "modelnet40_train_0.npz")
+    outdoor = shapes.select([n for n, name in enumerate(shapes.names) if name in _OUTDOOR] * 3)
+    outdoor = outdoor.select(rng.permutation(len(outdoor.names))[:_SHAPES].tolist())
+    outdoor = outdoor.changed(lambda xyz: _lidar(xyz, rng))
+    yield "outdoor_lidar", outdoor.embedded()
+    yield "outdoor_reworded", outdoor.embedded(reworded=True)
 
     street = Objects.read(data / "street_lidar.npz")
     street = replace(
