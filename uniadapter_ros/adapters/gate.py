@@ -11,6 +11,10 @@ from uniadapter_ros.support import storage
 
 GATE = Path(__file__).with_name("gate.safetensors")
 INPUTS = [*EVIDENCE, *STATISTICS]
+# The paper's cache score is added at a fixed weight that the fit cannot undo. It needs no fitting and
+# favours a newcomer, so it steadies the gate on sensors unlike those that it was fitted on.
+PAPER_WEIGHT = 2.0
+REMOTENESS = EVIDENCE.index("raw_remoteness")
 
 
 class Gate:
@@ -33,10 +37,12 @@ class Gate:
         """Calibrated [K] logits, from the encoder's."""
         evidence = self._standardised("evidence", reading.evidence)
         statistics = self._standardised("statistics", reading.statistics)
-        first = np.maximum(self._layer("evidence", evidence) + self._layer("statistics", statistics), 0)
-        rivals = first.max(0)
-        second = np.maximum(self._layer("own", first) + self._layer("rivals", rivals), 0)
-        corrections = self._layer("correction", second)[:, 0]
+        context = self._layer("statistics", statistics) + self._layer("choice", evidence[0])
+        first = np.maximum(self._layer("evidence", evidence) + context, 0)
+        second = np.maximum(self._layer("own", first) + self._layer("rivals", first.max(0)), 0)
+        weights = self._layer("weights", np.tanh(context))
+        corrections = self._layer("correction", second)[:, 0] + evidence @ weights
+        corrections -= PAPER_WEIGHT * reading.evidence[:, REMOTENESS] ** 2
         sharpness = np.exp(np.tanh(self._layer("sharpness", second.max(0))))
         scores = logits + corrections.min()  # so no other class passes the encoder's choice
         scores[reading.candidates] = logits[reading.candidates] + corrections

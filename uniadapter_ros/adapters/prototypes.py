@@ -56,8 +56,12 @@ class PrototypeAdapter(Adapter):
 
 
 def condense(state: AdapterState, per_class: int) -> AdapterState:
-    """Join each class's closest prototypes, by their counts, until it has `per_class` at most."""
+    """Join each class's closest prototypes, by their counts, until it has `per_class` at most.
+
+    The joined prototype is a lesson if either was.
+    """
     state = state.select(np.arange(len(state.owners)))
+    lessons = state.rows.get("lessons", np.zeros(len(state.owners)))
     kept = np.ones(len(state.owners), bool)
     for owner in np.unique(state.owners):
         vectors, counts = state.rows["vectors"], state.rows["counts"]
@@ -68,6 +72,7 @@ def condense(state: AdapterState, per_class: int) -> AdapterState:
             i, j = np.unravel_index(similarity.argmax(), similarity.shape)
             pair = members[[i, j]]
             vectors[pair[0]], counts[pair[0]] = unit(counts[pair] @ vectors[pair]), counts[pair].sum()
+            lessons[pair[0]] = lessons[pair].max()
             kept[pair[1]] = False
             row = np.where(kept[members], vectors[members] @ vectors[pair[0]], -np.inf)
             similarity[i], similarity[:, i] = row, row

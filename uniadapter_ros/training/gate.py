@@ -4,7 +4,7 @@ The folders hold FAMILY_SHIFT.npz files of `embeddings`, `labels` and `class_emb
 """
 
 import argparse
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,21 +14,24 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from uniadapter_ros.adapters.base import LOGIT_SCALE
-from uniadapter_ros.adapters.evidence import CANDIDATES, Reading
-from uniadapter_ros.adapters.gate import GATE, Gate
+from uniadapter_ros.adapters.evidence import CANDIDATES, STATISTICS, Reading
+from uniadapter_ros.adapters.gate import GATE, PAPER_WEIGHT, REMOTENESS, Gate
 from uniadapter_ros.adapters.robust import RobustAdapter
 from uniadapter_ros.training.days import Day, random_day
 from uniadapter_ros.training.streams import OUTSIDE, Stream
 
-DAYS = 4000
-STEPS = 12000
+DAYS = 6000
+STEPS = 14000
 HIDDEN = 48
 KEPT = 80  # steps of each day, so that short days count as much as long ones
-_BATCH = 512
+_BATCH = 256
 _ABSENT = -1e3  # the logit of a class that is only padding
-_INPUT_NOISE = 0.15  # keeps the gate from recognising a development encoder by its exact statistics
-_BREAKING = 1.5  # what breaking a right label costs, where mending a wrong one gains 1
+_INPUT_NOISE = 0.1  # keeps the gate from recognising a development encoder by its exact statistics
+_BREAKING = 1.1  # what breaking a right label costs, where mending a wrong one gains 1
 _BREAKING_A_NEWCOMER = 3.0
+_BREAKING_A_NEWCOMER_AFTER_LESSONS = 5.0  # which are rarer, and more tempting
+_SIZE = 0.002  # the weight of the corrections' squares in the loss
+_LESSONS = STATISTICS.index("log_lessons")
 _ERRORS = 4.0  # the weight of wrong labels in the loss, beside cross-entropy
 
 
@@ -99,23 +102,28 @@ class Network(nn.Module):
         self.register_buffer("statistics_range", _range(samples.statistics))
         self.evidence = nn.Linear(samples.evidence.shape[-1], HIDDEN)
         self.statistics = nn.Linear(samples.statistics.shape[-1], HIDDEN)
+        self.choice = nn.Linear(samples.evidence.shape[-1], HIDDEN)
         self.own = nn.Linear(HIDDEN, HIDDEN)
         self.rivals = nn.Linear(HIDDEN, HIDDEN)
+        self.weights = nn.Linear(HIDDEN, samples.evidence.shape[-1])
         self.correction = nn.Linear(HIDDEN, 1)
         self.sharpness = nn.Linear(HIDDEN, 1)
-        nn.init.zeros_(self.correction.weight)
-        nn.init.zeros_(self.sharpness.weight)
+        for output in (self.weights, self.correction, self.sharpness):
+            nn.init.zeros_(output.weight)
+            nn.init.zeros_(output.bias)
 
-    def forward(self, samples: Samples) -> tuple[Tensor, Tensor]:
+    def forward(self, samples: Samples, paper_weight: float = PAPER_WEIGHT) -> tuple[Tensor, Tensor]:
         """[n, C + 1] corrections of the logits, and the [n, 1] factor that calibrates the result."""
         evidence = _standardised(samples.evidence, self.evidence_range)
         statistics = _standardised(samples.statistics, self.statistics_range)
         if self.training:
             statistics = statistics + _INPUT_NOISE * torch.randn_like(statistics)
-        first = (self.evidence(evidence) + self.statistics(statistics)[:, None]).relu()
-        second = (self.own(first) + self.rivals(first.max(1, keepdim=True).values)).relu()
-        corrections = self.correction(second)[..., 0]
-        sharpness = self.sharpness(second.max(1).values).tanh().exp()
+        context = (self.statistics(statistics) + self.choice(evidence[:, 0]))[:, None]
+        first = (self.evidence(evidence) + context).relu()
+        second = (self.own(first) + self.rivals(first.amax(1, keepdim=True))).relu()
+        corrections = self.correction(second)[..., 0] + (evidence * self.weights(context.tanh())).sum(-1)
+        corrections = corrections - paper_weight * samples.evidence[..., REMOTENESS] ** 2
+        sharpness = self.sharpness(second.amax(1)).tanh().exp()
         return torch.cat([corrections, corrections.amin(1, keepdim=True)], 1), sharpness
 
     def gate(self) -> Gate:
@@ -134,20 +142,24 @@ def _standardised(values: Tensor, bounds: Tensor) -> Tensor:
     return (values.clamp(low, high) - mean) / deviation
 
 
-def _loss(network: Network, batch: Samples) -> Tensor:
-    corrections, sharpness = network(batch)
+def _labelling_loss(network: Network, batch: Samples) -> Tensor:
+    corrections, sharpness = network(batch, paper_weight=0.0)
     scores = batch.logits + corrections
     truth = batch.labels[:, None]
     rivals = scores.scatter(1, truth, _ABSENT)[:, :CANDIDATES].amax(1)
     errors = torch.sigmoid(2 * (rivals - scores.gather(1, truth)[:, 0])) * (batch.labels < CANDIDATES)
-    breaking = torch.where(batch.is_newcomer, _BREAKING_A_NEWCOMER, _BREAKING)
+    was_taught = batch.statistics[:, _LESSONS] > 0
+    breaking = torch.where(was_taught, _BREAKING_A_NEWCOMER_AFTER_LESSONS, _BREAKING_A_NEWCOMER)
+    breaking = torch.where(batch.is_newcomer, breaking, _BREAKING)
     stakes = torch.where(batch.labels == 0, breaking, 1.0)
     size = (corrections - corrections[:, :1]).square().mean()
-    return (
-        functional.cross_entropy(scores * sharpness, batch.labels)
-        + _ERRORS * (stakes * errors).mean()
-        + 0.002 * size
-    )
+    surprise = functional.cross_entropy(scores * sharpness, batch.labels)
+    return surprise + _ERRORS * (stakes * errors).mean() + _SIZE * size
+
+
+def _calibration_loss(network: Network, batch: Samples) -> Tensor:
+    corrections, sharpness = network(batch)
+    return functional.cross_entropy((batch.logits + corrections) * sharpness, batch.labels)
 
 
 def _emphasis(samples: Samples) -> Tensor:
@@ -158,16 +170,26 @@ def _emphasis(samples: Samples) -> Tensor:
 
 
 def fit(samples: Samples, steps: int = STEPS) -> Network:
+    """First the labels; then, with the paper's score added, only the sharpness."""
     torch.manual_seed(0)
     network = Network(samples)
+    _descend(network, _labelling_loss, samples, steps)
+    network.requires_grad_(False)
+    network.sharpness.requires_grad_(True)
+    _descend(network.eval(), _calibration_loss, samples, steps // 5)
+    return network
+
+
+def _descend(
+    network: Network, loss: Callable[[Network, Samples], Tensor], samples: Samples, steps: int
+) -> None:
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, steps)
     for rows in torch.multinomial(_emphasis(samples), steps * _BATCH, replacement=True).view(steps, -1):
         optimizer.zero_grad()
-        _loss(network, samples.select(rows)).backward()
+        loss(network, samples.select(rows)).backward()
         optimizer.step()
         schedule.step()
-    return network.eval()
 
 
 def family_of(path: Path) -> str:
@@ -190,10 +212,12 @@ def main() -> None:
     parser.add_argument("embeddings", type=Path, nargs="+")
     parser.add_argument("--output", type=Path, default=GATE)
     parser.add_argument("--days", type=int, default=DAYS)
+    parser.add_argument("--without", nargs="+", default=[], help="families to leave out, to try it on them")
     args = parser.parse_args()
     files = [file for folder in args.embeddings for file in folder.glob("*.npz")]
-    samples, _ = training_samples(files, args.days)
-    fit(samples).gate().write(args.output)
+    samples, families = training_samples(files, args.days)
+    used = torch.from_numpy(~np.isin(families, args.without))
+    fit(samples.select(used[samples.days])).gate().write(args.output)
 
 
 if __name__ == "__main__":

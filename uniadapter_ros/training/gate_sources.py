@@ -17,7 +17,9 @@ from uniadapter_ros import Classifier, Cloud
 from uniadapter_ros.evaluation.archives import read_archive
 from uniadapter_ros.geometry.sampling import to_unit_sphere
 from uniadapter_ros.geometry.visibility import direction, one_sided
+from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.scene import lone_object
+from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training.augment import augment, random_view
 from uniadapter_ros.training.corpus import HELD_OUT_CLASSES
@@ -75,21 +77,36 @@ class Objects:
         """A few objects of each class from many sides, as a robot meets them."""
         names = np.array(self.names)
         few = [np.flatnonzero(names == name)[: rng.integers(1, 6)] for name in self.classes]
-        return self.select(np.concatenate(few).repeat(_VIEWS).tolist()).changed(lambda xyz: random_view(xyz, rng))
+        return self.select(np.concatenate(few).repeat(_VIEWS).tolist()).changed(
+            lambda xyz: random_view(xyz, rng)
+        )
 
     def tilted(self, degrees: float) -> "Objects":
         """As a sensor sees them whose pitch is unknown."""
         return self.changed(Rotation.from_euler("x", degrees, degrees=True).apply)
 
-    def embedded(self, encoder: str = "builtin", reworded: bool = False) -> Stream:
+    def embedded(self, reworded: bool = False) -> Stream:
+        """By `builtin`, perhaps with other words for the classes."""
         typed = [_SYNONYMS.get(name, name) if reworded else name for name in self.classes]
-        classifier = Classifier(encoder, classes=typed, adapter="none")
-        observations = [lone_object(Cloud.from_array(xyz), classifier.settings) for xyz in self.clouds]
-        vectors = np.array([embedding.vector for (embedding,) in classifier.embed(observations)])
-        numbers = {name: n for n, name in enumerate(self.classes)}
-        labels = np.array([numbers.get(name, OUTSIDE) for name in self.names])
-        lead = classifier.recognizer.lead
-        return Stream(vectors, labels, unit(lead.encoder.adjusted(lead.vocabulary)), self.instances)
+        observations = [lone_object(Cloud.from_array(xyz), Settings()) for xyz in self.clouds]
+        stream = embedded("builtin", typed, observations, numbered(self.names, self.classes))
+        return replace(stream, instances=self.instances)
+
+
+def numbered(names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """Each name's place among the classes."""
+    numbers = {name: n for n, name in enumerate(classes)}
+    return np.array([numbers.get(name, OUTSIDE) for name in names])
+
+
+def embedded(
+    encoder: str, classes: Sequence[str], observations: Sequence[Observation], labels: np.ndarray
+) -> Stream:
+    """What an adapter is given for these objects."""
+    classifier = Classifier(encoder, classes=classes, adapter="none", use_size=False, reject_unknown=False)
+    vectors = np.array([embedding.vector for (embedding,) in classifier.embed(observations)])
+    lead = classifier.recognizer.lead
+    return Stream(vectors, labels, unit(lead.encoder.adjusted(lead.vocabulary)))
 
 
 def junk(like: Objects, count: int, rng: np.random.Generator) -> Objects:
@@ -162,13 +179,19 @@ def sources(data: Path) -> Iterator[tuple[str, Stream]]:
     yield "weak_views", weak.changed(viewed).embedded()
 
     scans = _scans(data, _SCANS)
-    scans = scans.select([n for n, name in enumerate(scans.names) if scans.names.count(name) > 1] * (_VIEWS // 2))
+    scans = scans.select(
+        [n for n, name in enumerate(scans.names) if scans.names.count(name) > 1] * (_VIEWS // 2)
+    )
     scans = scans.changed(viewed)
     yield "scans_views", scans.embedded()
     yield "scans_tilted", scans.tilted(20).embedded(reworded=True)
     yield "scans_junk", junk(scans, 300, rng).embedded()
 
-    for family, objects in (("models", strong), ("shapes", weak), ("kitchen", _scans(data, ["unscaled_shapes"]))):
+    for family, objects in (
+        ("models", strong),
+        ("shapes", weak),
+        ("kitchen", _scans(data, ["unscaled_shapes"])),
+    ):
         views = objects.turned(rng)
         yield f"{family}_level", views.embedded(reworded=family == "models")
         yield f"{family}_tilted", views.tilted(25).embedded()
