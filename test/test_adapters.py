@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,14 +8,20 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import entropy
 
+from benchmarks import adaptation_targets as targets
 from benchmarks.dense_adapter import DenseAdapter
 from uniadapter_ros import UniAdapterError, make_adapter
 from uniadapter_ros.adapters import uni_adapter
+from uniadapter_ros.adapters.base import AdapterState
+from uniadapter_ros.adapters.neighbourhood import largest, strangeness
+from uniadapter_ros.adapters.prototypes import condense
 from uniadapter_ros.evaluation.archives import read_archive
-from uniadapter_ros.evaluation.orders import ORDERS, stream_order
+from uniadapter_ros.evaluation.orders import stream_order
 from uniadapter_ros.objects.scene import lone_object
+from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.settings import ADAPTERS
 from uniadapter_ros.support.numerics import unit
+from uniadapter_ros.training.gate_sources import Objects, junk
 from uniadapter_ros.training.streams import Stream, with_view_noise
 
 FILES = [
@@ -161,7 +168,7 @@ def gain(name, source, rows, adapter=None):
         ("dales_objects", ["building", "car", "tree"], 2),
     ],
 )
-def test_robust_on_real_sensors_that_its_gate_was_not_fitted_on(shared, make, name, classes, least):
+def test_robust_on_real_sensors(shared, make, name, classes, least):
     clouds, labels, _ = read_archive(shared / f"data/{name}.npz")
     classifier = make(classes=classes)
     known = [n for n, label in enumerate(labels) if label in classes]
@@ -197,15 +204,15 @@ def test_robust_keeps_its_fit_to_the_development_streams(shared):
                 np.mean(
                     [
                         gain("robust", s, stream_order(order, s.labels, seed))
-                        for seed in range(3 if s is sources[0] else 1)
+                        for seed in range(10 if order in ("six", "two") else 1)
                     ]
                 )
                 for s in sources
             ]
-            for order in ORDERS[:5]
+            for order in targets.FIVE_ORDERS
         ]
     )
-    assert cells.mean() >= 3 and cells.min() >= -1
+    assert cells.mean() >= targets.ORDERS_TARGET and cells.min() >= targets.WORST_CELL_TARGET
     assert cells[0].mean() >= np.mean(
         [gain("uni-adapter", s, stream_order("shuffled", s.labels, 0)) for s in sources]
     )
@@ -220,3 +227,147 @@ def test_robust_is_not_poisoned_by_one_object(shared, noise):
         with_view_noise(source.embeddings[[700] * 4000], source.embeddings, noise, np.random.default_rng(0)),
     )
     assert gain("robust", source, stream_order("shuffled", source.labels, 0)[:1000], adapter) > -2
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("taught", [False, True])
+def test_robust_spares_a_newcomer_after_one_to_three_classes(shared, taught):
+    sources = [Stream.load(shared / f"embeddings/{name}.npz") for name in FILES]
+    gains = [targets.newcomer_gain(source, (1, 2, 3), 12, taught) for source in sources]
+    assert np.mean(gains) > targets.NEWCOMER_TARGET and min(gains) > 2 * targets.NEWCOMER_TARGET
+
+
+@pytest.fixture(scope="module")
+def shapes(shared):
+    """Half of ModelNet40's test split, which neither `builtin` nor the gate saw through it."""
+    return Objects.read(shared / "data/modelnet40_test.npz").select(range(0, 2468, 2))
+
+
+@pytest.mark.full
+def test_robust_spares_what_comes_after_a_restart(shapes):
+    source = shapes.embedded()
+    histories = [
+        shapes.tilted(30).embedded(),
+        junk(shapes, 200, np.random.default_rng(1)).embedded(),
+        targets.random_vectors(source),
+    ]
+    gains = [targets.restart_gain(source, history, 6) for history in histories]
+    gains.append(targets.newcomer_gain(source, (10,), 8))  # another room
+    assert min(gains) > targets.NEWCOMER_TARGET
+
+
+@pytest.mark.full
+def test_lessons_carry_over_to_other_views_and_other_objects(shared):
+    source = Objects.read(shared / "data/kinect_turntable.npz").embedded()
+    views, others = targets.teaching_gains(source, 6)
+    assert views > 15 and others > 5
+
+
+def taught_adapter(per_class=30):
+    """Two clusters that the encoder both takes for class 0, and lessons that the second is class 2."""
+    rng = np.random.default_rng(0)
+    axes = np.eye(24, dtype="f4")
+    text = unit(axes[0] + 0.02 * axes[1:4])
+    labels = np.arange(80) % 2 * 2
+    noise = 0.06 * rng.normal(size=(80, 24))
+    stream = Stream(unit(axes[0] + 0.5 * axes[1] + 0.5 * axes[5 + labels] + noise).astype("f4"), labels, text)
+    adapter = make_adapter("robust", text, per_class)
+    run(adapter, stream.embeddings[:60])
+    for embedding, label in zip(stream.embeddings[:20], labels, strict=False):
+        adapter.teach(embedding, 0.1 + 0.7 * np.eye(3)[label])
+    return adapter, stream[60:]
+
+
+def names_rightly(adapter, stream):
+    return [adapter.score(embedding).argmax() for embedding in stream.embeddings] == list(stream.labels)
+
+
+def test_lessons_survive_saving_merging_a_change_of_classes_and_a_full_cache():
+    adapter, unseen = taught_adapter()
+    assert not unseen.logits.argmax(1).any() and names_rightly(adapter, unseen)
+
+    names = ["a", "b", "c"]
+    learned = Learned("encoder", "fingerprint").with_state("robust", names, condense(adapter.state(), 12))
+    fewer = make_adapter("robust", unseen.class_embeddings[:2])
+    fewer.restore(learned.state_for("robust", names[:2]))
+    learned = learned.with_state("robust", names[:2], fewer.state())
+    turned = make_adapter("robust", unseen.class_embeddings[::-1])
+    turned.restore(learned.state_for("robust", names[::-1]))
+    assert names_rightly(turned, replace(unseen, labels=2 - unseen.labels))
+
+    run(adapter, synthetic(7, 200)[1])
+    assert adapter.fill == (90, 90) and np.count_nonzero(adapter.state().rows["lessons"]) == 20
+
+
+def test_a_lesson_can_be_corrected_and_needs_no_earlier_step():
+    text, stream = synthetic(8)
+    adapter = make_adapter("robust", text)
+    adapter.teach(stream[0], np.ones(5))
+    assert not adapter.fill[0]
+    for label, sureness, expected in ((1, 0.9, 1), (2, 0.2, 1), (3, 0.9, 3)):
+        adapter.teach(stream[0], (1 - sureness) / 5 + sureness * np.eye(5)[label])
+        assert list(adapter.state().owners) == [expected]
+
+
+@pytest.mark.parametrize("name", ADAPTERS)
+def test_teaching_refuses_bad_opinions_and_changes_only_robust(name):
+    text, stream = synthetic(9)
+    adapter = make_adapter(name, text)
+    run(adapter, stream[:50])
+    before = adapter.score(stream[0])
+    for bad in (np.ones(4), np.zeros(5), np.full(5, np.nan), np.full(5, np.inf), np.eye(5)[0] - 0.1):
+        with pytest.raises(UniAdapterError, match="probabilities"):
+            adapter.teach(stream[0], bad)
+    assert np.array_equal(adapter.score(stream[0]), before)
+    adapter.teach(stream[0], np.eye(5)[before.argmin()])
+    assert np.array_equal(adapter.score(stream[0]), before) == (name != "robust")
+
+
+def test_rows_saved_without_lessons_join_rows_that_have_them():
+    state = taught_adapter()[0].state()
+    old = AdapterState(state.owners, {name: state.rows[name] for name in ("vectors", "counts", "ages")})
+    names = ["a", "b", "c"]
+    for first, second in ((old, state), (state, old)):
+        learned = Learned("encoder", "fingerprint").with_state("robust", names, first)
+        lessons = learned.with_state("robust", names, second, keep=True).states["robust"].rows["lessons"]
+        assert (len(lessons), np.count_nonzero(lessons)) == (2 * len(state.owners), 20)
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.integers(0, 999), st.sampled_from([1, 2, 9, 300]), st.sampled_from([0, 1e-4, 1]))
+def test_robust_is_finite_at_any_sharpness_and_variety(seed, classes, noise):
+    rng = np.random.default_rng(seed)
+    text = unit(rng.normal(size=(classes, 6)))  # logits that differ by up to 200
+    adapter = make_adapter("robust", text, 2)
+    for embedding in text[0] + noise * rng.normal(size=(30, 6)):
+        assert np.isfinite(adapter.step(embedding)).all()
+        if rng.random() < 0.3:
+            adapter.teach(embedding, rng.dirichlet(np.ones(classes)))
+
+
+@given(st.lists(st.integers(-9, 9), min_size=1, max_size=30), st.integers(1, 30))
+@settings(deadline=None)
+def test_largest_is_the_start_of_a_stable_sort(values, count):
+    values = np.array(values, float)
+    count = min(count, len(values))
+    assert np.array_equal(largest(values, count), np.argsort(-values, kind="stable")[:count])
+
+
+def test_a_sample_off_its_neighbours_plane_is_strange():
+    rng = np.random.default_rng(0)
+    vectors = np.c_[rng.normal(size=(16, 2)), np.zeros(16)].astype("f4")
+    inside, outside = (
+        strangeness(vectors, np.arange(16), ((vectors - [0, 0, height]) ** 2).sum(1)) for height in (0, 2)
+    )
+    assert inside.residual < 0 and outside.residual > 2 and outside.nearest > inside.nearest + 1
+
+
+def test_visitors_are_rare_and_a_move_changes_the_classes():
+    labels = np.arange(800) % 40
+    visited = labels[stream_order("visitors", labels, 0)]
+    residents = np.argsort(-np.bincount(visited))[:3]
+    assert list(np.flatnonzero(~np.isin(visited, residents))) == list(range(10, 66, 11))
+    before, after = map(set, labels[stream_order("moved", labels, 0)].reshape(2, -1))
+    assert len(before) == len(after) == 3 and not before & after
+    for classes in (1, 2, 3):
+        assert all(len(stream_order(order, labels % classes, 0)) for order in ("visitors", "moved"))

@@ -3,19 +3,23 @@ import pytest
 import torch
 from support import class_folders, command, failure, shape
 
-from uniadapter_ros import Classifier, load_encoder
-from uniadapter_ros.adapters.robust import gate_weights
+from uniadapter_ros import Classifier, load_encoder, make_adapter
+from uniadapter_ros.adapters import robust
+from uniadapter_ros.adapters.gate import Gate
 from uniadapter_ros.cli import main
 from uniadapter_ros.encoders.base import probe_clouds
 from uniadapter_ros.encoders.clipoint import confident_views, stacked
 from uniadapter_ros.encoders.depth_maps import depth_maps, view_axes
+from uniadapter_ros.errors import StorageError
 from uniadapter_ros.geometry.sampling import to_unit_sphere
+from uniadapter_ros.support import storage
 from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training import builtin, clipoint, finetune, gate
 from uniadapter_ros.training.augment import augment
 from uniadapter_ros.training.corpus import Shape, near_copies
+from uniadapter_ros.training.days import Day, random_day
 from uniadapter_ros.training.progress import Progress
-from uniadapter_ros.training.streams import Stream
+from uniadapter_ros.training.streams import OUTSIDE, Stream, simulated_teacher
 
 NAMES = ["bottle", "table", "sofa"]
 
@@ -63,20 +67,59 @@ def test_the_builtin_recipe_learns_and_resumes(tmp_path, monkeypatch):
     assert [p.label for p in classifier.classify([shape(name, 99) for name in NAMES])] == NAMES
 
 
-def test_the_gate_learns_to_remove_a_bias():
+def biased_stream(classes, count):
+    """An encoder that favours its first class."""
     rng = np.random.default_rng(0)
-    text, labels = np.eye(4, 16, dtype="f4"), rng.integers(4, size=600)
-    samples = 0.02 * text[labels] + 0.025 * text[0] + np.eye(16)[15] + 0.005 * rng.normal(size=(600, 16))
-    recorded = gate.record([Stream(unit(samples).astype("f4"), labels, text)], 600, rng)
-    fitted = gate.fit(recorded, 200)
-    weights = gate_weights(fitted, recorded.statistics.numpy())[:, :-1]
-    scores = recorded.logits.numpy() + np.einsum("ne,nek->nk", weights, recorded.evidence)
-    assert (
-        np.mean(recorded.logits.argmax(1).numpy() == labels[1:])
-        < 0.6
-        < 0.9
-        < np.mean(scores.argmax(1) == labels[1:])
-    )
+    text, labels = np.eye(classes, 16, dtype="f4"), rng.integers(classes, size=count)
+    samples = 0.02 * text[labels] + 0.025 * text[0] + np.eye(16)[15] + 0.005 * rng.normal(size=(count, 16))
+    samples[:, :15] += 0.2 * rng.normal(size=(count, 15)) * (np.arange(15) >= classes)
+    return Stream(unit(samples).astype("f4"), labels, text)
+
+
+@pytest.mark.parametrize("classes", [4, 10])  # fewer and more than the candidates
+def test_the_gate_learns_to_remove_a_bias_and_runs_as_it_was_fitted(classes, tmp_path, monkeypatch):
+    stream = biased_stream(classes, 600)
+    day = Day(stream, np.zeros((600, classes)), stream[:0])
+    recorded = gate.record([day], 600, np.random.default_rng(0))
+    network = gate.fit(recorded, 150)
+    network.gate().write(tmp_path / "gate")
+    fitted = Gate.read(tmp_path / "gate")
+    monkeypatch.setattr(robust, "shipped_gate", lambda: fitted)
+    adapter = make_adapter("robust", stream.class_embeddings)
+    scores = np.array([adapter.step(embedding) for embedding in stream.embeddings])
+    assert np.mean(stream.logits.argmax(1) == stream.labels) < 0.6
+    assert np.mean(scores.argmax(1) == stream.labels) > 0.8
+    with torch.no_grad():
+        corrections, sharpness = network(recorded)
+    best = ((recorded.logits + corrections) * sharpness)[:, :-1].topk(2).values
+    assert np.allclose(np.diff(np.sort(scores[1:])[:, -2:])[:, 0], best[:, 0] - best[:, 1], atol=1e-2)
+
+
+def test_a_gate_fitted_to_other_evidence_is_refused(tmp_path):
+    storage.write(tmp_path / "gate", "gate", {"inputs": ["bias"]}, {})
+    with pytest.raises(StorageError, match="other evidence"):
+        Gate.read(tmp_path / "gate")
+
+
+def test_days_have_newcomers_strangers_and_a_teacher():
+    source, rng = biased_stream(10, 400), np.random.default_rng(0)
+    days = [random_day([source], rng) for _ in range(100)]
+    for day in days:
+        assert np.allclose(np.linalg.norm(day.stream.class_embeddings, axis=1), 1, atol=1e-4)
+        assert day.opinions.shape == day.stream.logits.shape and OUTSIDE not in day.newcomers.labels
+    assert any(len(day.newcomers) and len(set(day.stream.labels)) <= 3 for day in days)
+    assert any(OUTSIDE in day.stream.labels for day in days)
+    assert 10 < sum(day.opinions.any() for day in days) < 50
+
+
+def test_the_simulated_teacher_is_calibrated_and_errs_by_object():
+    objects = np.arange(400).repeat(2)
+    stream = biased_stream(10, 400)[objects]
+    opinions = simulated_teacher(stream, 0.75, np.random.default_rng(0))
+    wrong = opinions.argmax(1) != stream.labels
+    assert wrong.mean() == pytest.approx(0.25, abs=0.01)
+    assert opinions.max(1).mean() == pytest.approx(0.75, abs=0.05)
+    assert wrong[1::2][wrong[::2]].mean() > 0.6
 
 
 def test_depth_maps_are_upright_and_darker_where_nearer():

@@ -13,6 +13,7 @@ GATE = Path(__file__).with_name("gate.safetensors")
 INPUTS = [*EVIDENCE, *STATISTICS]
 # The paper's cache score is added at a fixed weight that the fit cannot undo. It needs no fitting and
 # favours a newcomer, so it steadies the gate on sensors unlike those that it was fitted on.
+# No class counts as further away than the average prototype, so none is ruled out for having none.
 PAPER_WEIGHT = 2.0
 REMOTENESS = EVIDENCE.index("raw_remoteness")
 
@@ -42,7 +43,7 @@ class Gate:
         second = np.maximum(self._layer("own", first) + self._layer("rivals", first.max(0)), 0)
         weights = self._layer("weights", np.tanh(context))
         corrections = self._layer("correction", second)[:, 0] + evidence @ weights
-        corrections -= PAPER_WEIGHT * reading.evidence[:, REMOTENESS] ** 2
+        corrections -= PAPER_WEIGHT * np.minimum(reading.evidence[:, REMOTENESS], 1) ** 2
         sharpness = np.exp(np.tanh(self._layer("sharpness", second.max(0))))
         scores = logits + corrections.min()  # so no other class passes the encoder's choice
         scores[reading.candidates] = logits[reading.candidates] + corrections

@@ -44,7 +44,7 @@ def _long_tailed(room: Stream, rng: Generator) -> Stream:
 
 
 def _dwelling(room: Stream, rng: Generator) -> Stream:
-    objects = min(len(room), rng.choice([1, 30, 160, 160]))
+    objects = min(len(room), int(rng.choice([1, 30, 160, 160])))
     return room[np.arange(objects).repeat(rng.integers(3, 14) if objects > 1 else 200)]
 
 

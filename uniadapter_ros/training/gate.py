@@ -122,7 +122,7 @@ class Network(nn.Module):
         first = (self.evidence(evidence) + context).relu()
         second = (self.own(first) + self.rivals(first.amax(1, keepdim=True))).relu()
         corrections = self.correction(second)[..., 0] + (evidence * self.weights(context.tanh())).sum(-1)
-        corrections = corrections - paper_weight * samples.evidence[..., REMOTENESS] ** 2
+        corrections = corrections - paper_weight * samples.evidence[..., REMOTENESS].clamp(max=1) ** 2
         sharpness = self.sharpness(second.amax(1)).tanh().exp()
         return torch.cat([corrections, corrections.amin(1, keepdim=True)], 1), sharpness
 
