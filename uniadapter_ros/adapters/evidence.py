@@ -27,6 +27,7 @@ _NEAR = 12.0  # how sharply cosines weigh the neighbours
 _WIDE = 2.0
 _REACH = 0.3  # a lesson's weight falls by e over this share of the nearest one's squared distance
 _FLOOR = 0.01  # under every share, before its logarithm
+_PAPER_WEIGHT = 2.0  # logits
 _STANDARD_LOGIT = 3.0  # logits that one standard deviation is worth
 
 
@@ -58,7 +59,7 @@ class Members(NamedTuple):
     log_wide_votes: float
     affinity: float  # their shrunk mean cosine with the sample
     log_nearest: float  # squared distance to the nearest, over that to the nearest of any label
-    remoteness: float  # mean squared distance to them and the sample itself: the paper's Eq. 11 and 12
+    remoteness: float  # root mean squared distance to them and the sample itself, over that to all (Eq. 12)
 
 
 class Lessons(NamedTuple):
@@ -116,6 +117,7 @@ class Reading(NamedTuple):
     candidates: np.ndarray  # [C] classes
     evidence: np.ndarray  # [C, len(EVIDENCE)]
     statistics: np.ndarray  # [len(STATISTICS)]
+    paper_scores: np.ndarray  # [C] in logits
 
 
 class _Voters(NamedTuple):
@@ -146,6 +148,7 @@ EVIDENCE = (
 STATISTICS = (*Variety._fields, *Familiarity._fields)
 _EVIDENCE_COUNT = len(EVIDENCE)
 _STATISTICS_COUNT = len(STATISTICS)
+_REMOTENESS = EVIDENCE.index("raw_remoteness")
 
 
 @kernel
@@ -174,7 +177,20 @@ def read_cache(prototypes: Prototypes, placement: Placement, own: np.ndarray) ->
     statistics = np.empty(_STATISTICS_COUNT, np.float32)
     rest = _fill(statistics, _variety(prototypes, placement, usual))
     _fill(rest, _familiarity(own, prototypes, placement, usual, voters, near))
-    return Reading(candidates, evidence, statistics)
+    return Reading(candidates, evidence, statistics, _paper_scores(evidence[:, _REMOTENESS]))
+
+
+@kernel
+def _paper_scores(remoteness: np.ndarray) -> np.ndarray:
+    """The paper's cache score of each candidate, at a weight that is not fitted.
+
+    It favours a newcomer, and steadies the gate on sensors unlike those that it was fitted on. A class with
+    no prototype counts as an average one, where the paper rules it out.
+    """
+    scores = np.empty(len(remoteness), np.float32)
+    for row in range(len(remoteness)):
+        scores[row] = -_PAPER_WEIGHT * min(remoteness[row], 1.0) ** 2
+    return scores
 
 
 @kernel
@@ -187,7 +203,6 @@ def _voters(prototypes: Prototypes, placement: Placement, near: np.ndarray) -> _
         broad[i] = np.exp(_WIDE * placement.cosines[i])
     near_lessons = np.zeros(size)
     wide_lessons = np.zeros(size)
-    # The nearest lesson sets the scale, unless it is a view of this very object.
     least = _nearest_lesson(prototypes, placement)
     reach = _REACH * (least + REPEAT * placement.variance + TINY)
     for i in range(size):

@@ -8,14 +8,10 @@ import numpy as np
 from uniadapter_ros.adapters.evidence import EVIDENCE, STATISTICS, Reading
 from uniadapter_ros.errors import StorageError
 from uniadapter_ros.support import storage
+from uniadapter_ros.support.numerics import softmax
 
 GATE = Path(__file__).with_name("gate.safetensors")
 INPUTS = [*EVIDENCE, *STATISTICS]
-# The paper's cache score is added at a fixed weight that the fit cannot undo. It needs no fitting and
-# favours a newcomer, so it steadies the gate on sensors unlike those that it was fitted on.
-# No class counts as further away than the average prototype, so none is ruled out for having none.
-PAPER_WEIGHT = 2.0
-REMOTENESS = EVIDENCE.index("raw_remoteness")
 
 
 class Gate:
@@ -43,11 +39,13 @@ class Gate:
         second = np.maximum(self._layer("own", first) + self._layer("rivals", first.max(0)), 0)
         weights = self._layer("weights", np.tanh(context))
         corrections = self._layer("correction", second)[:, 0] + evidence @ weights
-        corrections -= PAPER_WEIGHT * np.minimum(reading.evidence[:, REMOTENESS], 1) ** 2
-        sharpness = np.exp(np.tanh(self._layer("sharpness", second.max(0))))
+        corrections += reading.paper_scores  # which the fit cannot undo
         scores = logits + corrections.min()  # so no other class passes the encoder's choice
         scores[reading.candidates] = logits[reading.candidates] + corrections
-        return scores * sharpness
+        confidence = softmax(scores).max()
+        summary = np.concatenate([statistics, evidence[0], second.max(0), [confidence]])
+        doubt = np.maximum(self._layer("doubt", summary), 0)
+        return scores * np.exp(np.tanh(self._layer("calibration", doubt)))
 
     def _standardised(self, name: str, values: np.ndarray) -> np.ndarray:
         low, high, mean, deviation = self._arrays[f"{name}_range"]

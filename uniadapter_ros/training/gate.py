@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from uniadapter_ros.adapters.base import LOGIT_SCALE
 from uniadapter_ros.adapters.evidence import CANDIDATES, STATISTICS, Reading
-from uniadapter_ros.adapters.gate import GATE, PAPER_WEIGHT, REMOTENESS, Gate
+from uniadapter_ros.adapters.gate import GATE, Gate
 from uniadapter_ros.adapters.robust import RobustAdapter
 from uniadapter_ros.training.days import Day, random_day
 from uniadapter_ros.training.streams import OUTSIDE, Stream
@@ -24,6 +24,7 @@ DAYS = 6000
 STEPS = 14000
 HIDDEN = 48
 KEPT = 80  # steps of each day, so that short days count as much as long ones
+_DOUBT = 24  # hidden units of the calibration
 _BATCH = 256
 _ABSENT = -1e3  # the logit of a class that is only padding
 _INPUT_NOISE = 0.1  # keeps the gate from recognising a development encoder by its exact statistics
@@ -41,6 +42,7 @@ class Samples(NamedTuple):
     logits: Tensor  # [n, C + 1] the candidates', then the log-sum-exp of all other classes'
     evidence: Tensor  # [n, C, E]
     statistics: Tensor  # [n, S]
+    paper_scores: Tensor  # [n, C]
     labels: Tensor  # [n] the true candidate, or C
     is_newcomer: Tensor  # [n]
     days: Tensor  # [n]
@@ -84,9 +86,10 @@ def record(days: Iterable[Day], kept: int, rng: np.random.Generator) -> Samples:
             every[reading.candidates] = _ABSENT
             logits[-1] = np.logaddexp.reduce(every)
             # Padding repeats the last candidate, which changes no maximum or minimum over them.
-            evidence = reading.evidence[np.minimum(np.arange(CANDIDATES), count - 1)]
+            padded = np.minimum(np.arange(CANDIDATES), count - 1)
+            inputs = reading.evidence[padded], reading.statistics, reading.paper_scores[padded]
             place = [*reading.candidates, label].index(label)
-            rows.append((logits, evidence, reading.statistics, place, is_newcomer, number))
+            rows.append((logits, *inputs, place, is_newcomer, number))
     return Samples(*(torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True)))
 
 
@@ -107,12 +110,14 @@ class Network(nn.Module):
         self.rivals = nn.Linear(HIDDEN, HIDDEN)
         self.weights = nn.Linear(HIDDEN, samples.evidence.shape[-1])
         self.correction = nn.Linear(HIDDEN, 1)
-        self.sharpness = nn.Linear(HIDDEN, 1)
-        for output in (self.weights, self.correction, self.sharpness):
+        self.sharpness = nn.Linear(HIDDEN, 1)  # stands in for the calibration while the labels are fitted
+        self.doubt = nn.Linear(samples.statistics.shape[-1] + samples.evidence.shape[-1] + HIDDEN + 1, _DOUBT)
+        self.calibration = nn.Linear(_DOUBT, 1)
+        for output in (self.weights, self.correction, self.sharpness, self.calibration):
             nn.init.zeros_(output.weight)
             nn.init.zeros_(output.bias)
 
-    def forward(self, samples: Samples, paper_weight: float = PAPER_WEIGHT) -> tuple[Tensor, Tensor]:
+    def forward(self, samples: Samples, labelling: bool = False) -> tuple[Tensor, Tensor]:
         """[n, C + 1] corrections of the logits, and the [n, 1] factor that calibrates the result."""
         evidence = _standardised(samples.evidence, self.evidence_range)
         statistics = _standardised(samples.statistics, self.statistics_range)
@@ -122,9 +127,14 @@ class Network(nn.Module):
         first = (self.evidence(evidence) + context).relu()
         second = (self.own(first) + self.rivals(first.amax(1, keepdim=True))).relu()
         corrections = self.correction(second)[..., 0] + (evidence * self.weights(context.tanh())).sum(-1)
-        corrections = corrections - paper_weight * samples.evidence[..., REMOTENESS].clamp(max=1) ** 2
-        sharpness = self.sharpness(second.amax(1)).tanh().exp()
-        return torch.cat([corrections, corrections.amin(1, keepdim=True)], 1), sharpness
+        if not labelling:
+            corrections = corrections + samples.paper_scores
+        corrections = torch.cat([corrections, corrections.amin(1, keepdim=True)], 1)
+        if labelling:
+            return corrections, self.sharpness(second.amax(1)).tanh().exp()
+        confidence = (samples.logits + corrections).softmax(1)[:, :CANDIDATES].amax(1, keepdim=True)
+        summary = torch.cat([statistics, evidence[:, 0], second.amax(1), confidence], 1)
+        return corrections, self.calibration(self.doubt(summary).relu()).tanh().exp()
 
     def gate(self) -> Gate:
         return Gate({name: tensor.numpy() for name, tensor in self.state_dict().items()})
@@ -143,7 +153,7 @@ def _standardised(values: Tensor, bounds: Tensor) -> Tensor:
 
 
 def _labelling_loss(network: Network, batch: Samples) -> Tensor:
-    corrections, sharpness = network(batch, paper_weight=0.0)
+    corrections, sharpness = network(batch, labelling=True)
     scores = batch.logits + corrections
     truth = batch.labels[:, None]
     rivals = scores.scatter(1, truth, _ABSENT)[:, :CANDIDATES].amax(1)
@@ -158,8 +168,10 @@ def _labelling_loss(network: Network, batch: Samples) -> Tensor:
 
 
 def _calibration_loss(network: Network, batch: Samples) -> Tensor:
+    """On the label's own probability, since that is what `min_confidence` acts on."""
     corrections, sharpness = network(batch)
-    return functional.cross_entropy((batch.logits + corrections) * sharpness, batch.labels)
+    confidence, chosen = ((batch.logits + corrections) * sharpness).softmax(1)[:, :CANDIDATES].max(1)
+    return functional.binary_cross_entropy(confidence.clamp(1e-4, 1 - 1e-4), (chosen == batch.labels).float())
 
 
 def _emphasis(samples: Samples) -> Tensor:
@@ -170,13 +182,19 @@ def _emphasis(samples: Samples) -> Tensor:
 
 
 def fit(samples: Samples, steps: int = STEPS) -> Network:
-    """First the labels; then, with the paper's score added, only the sharpness."""
+    """First the labels; then, with the paper's score added, the calibration."""
     torch.manual_seed(0)
     network = Network(samples)
     _descend(network, _labelling_loss, samples, steps)
+    return calibrated(network, samples, steps // 2)
+
+
+def calibrated(network: Network, samples: Samples, steps: int) -> Network:
+    """Fit the factor on the scores, which changes no label."""
     network.requires_grad_(False)
-    network.sharpness.requires_grad_(True)
-    _descend(network.eval(), _calibration_loss, samples, steps // 5)
+    network.doubt.requires_grad_(True)
+    network.calibration.requires_grad_(True)
+    _descend(network.eval(), _calibration_loss, samples, steps)
     return network
 
 
