@@ -138,7 +138,9 @@ def _verdict(text: str, met: bool) -> None:
 
 
 def _scored(sources: Mapping[str, Stream]) -> Iterator[tuple[str, Stream]]:
-    return ((name, source) for name, source in sources.items() if not name.endswith(_OTHER_SENSORS))
+    for name, source in sources.items():
+        if not name.endswith(_OTHER_SENSORS):
+            yield name, source[source.labels != OUTSIDE]
 
 
 def newcomers(sources: Mapping[str, Stream]) -> None:
