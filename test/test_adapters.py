@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import entropy
+from support import shape
 
 from benchmarks import adaptation_targets as targets
 from benchmarks.dense_adapter import DenseAdapter
@@ -261,6 +262,11 @@ def test_lessons_carry_over_to_other_views_and_other_objects(shared):
     source = Objects.read(shared / "data/kinect_turntable.npz").embedded()
     views, others = targets.teaching_gains(source, 6)
     assert views > 15 and others > 5
+
+
+def test_the_first_few_objects_are_named_as_surely_as_by_the_encoder(make):
+    clouds = [shape(name) for name in ("chair", "table", "sofa")]
+    assert all(prediction.confidence > 0.9 for prediction in make().classify(clouds))
 
 
 def taught_adapter(per_class=30):

@@ -16,6 +16,7 @@ from uniadapter_ros.support.numerics import softmax
 CROWD = 5  # times its share of the slots that one class may hold, so hours on it wash out quickly
 MAX_PROTOTYPES = 2048
 STALE = 3 * MEMORY  # the age past which a prototype is the first to go
+WARM = 6  # prototypes; fewer say too little of a stream to cast doubt on the encoder
 LESSON_LIFE = 10.0  # times as long as other prototypes
 
 
@@ -95,7 +96,8 @@ class RobustAdapter(PrototypeAdapter):
         logits = LOGIT_SCALE * cosines
         if placement is None:
             return logits
-        return shipped_gate().scores(logits, self.read(placement, cosines))
+        trust = min(self.size / WARM, 1.0)
+        return logits + trust * (shipped_gate().scores(logits, self.read(placement, cosines)) - logits)
 
     def _teach(self, vector: np.ndarray, probabilities: np.ndarray) -> None:
         label = int(probabilities.argmax())

@@ -50,7 +50,7 @@ def _dwelling(room: Stream, rng: Generator) -> Stream:
 
 def _still(room: Stream, rng: Generator) -> Stream:
     """The same few objects, frame after frame."""
-    return room[np.tile(np.arange(min(len(room), rng.integers(2, 25))), 12)]
+    return room[np.tile(np.arange(min(len(room), int(rng.integers(2, 25)))), 12)]
 
 
 _ORDERS: dict[Callable[[Stream, Generator], Stream], float] = {
