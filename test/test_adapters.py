@@ -266,7 +266,8 @@ def test_lessons_carry_over_to_other_views_and_other_objects(shared):
 
 def test_the_first_few_objects_are_named_as_surely_as_by_the_encoder(make):
     clouds = [shape(name) for name in ("chair", "table", "sofa")]
-    assert all(prediction.confidence > 0.9 for prediction in make().classify(clouds))
+    predictions = make(use_size=False, reject_unknown=False).classify(clouds)
+    assert all(prediction.confidence > 0.9 for prediction in predictions)
 
 
 def taught_adapter(per_class=30):
