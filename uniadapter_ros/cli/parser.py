@@ -111,7 +111,7 @@ def build_parser() -> argparse.ArgumentParser:
     option(
         "--orders",
         type=split_list,
-        help="shuffled (default), sorted, six, two, dwell, all of these, or recorded",
+        help="shuffled (default), sorted, six, two, dwell, visitors, moved, all of these, or recorded",
     )
     option("--seeds", type=positive, help="runs of each order (default 3)")
     _dataset_options(option)
