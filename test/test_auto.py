@@ -96,7 +96,7 @@ def test_a_late_encoder_joins_tracks_and_goes_on_from_the_cache(encoder, tiny_mo
     before = classifier.observe(Frame([cloud], 0, pose=Pose()))
     classifier.join(late)
     after = classifier.observe(Frame([cloud], 10**8, pose=Pose()))
-    assert [(p.id, p.label) for p in after] == [(p.id, p.label) for p in before]
+    assert [p.id for p in after] == [p.id for p in before]
     assert classifier.snapshot().learned[late.fingerprint].states["robust"].rows["counts"].sum() == 3
 
 

@@ -18,7 +18,7 @@ from uniadapter_ros.vocabulary.everyday import everyday
 from uniadapter_ros.vocabulary.kin import kin_of
 
 WALL = box((3.5, 0.04, 2.5))
-FLOOR = box((4, 3, 0.02))
+FLOOR = box((5.5, 4, 0.02))
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,7 @@ class Sizes:
         # A class with no size is not just anything: it is likely on the scale of the others.
         others = self._listed_things @ unusual[:things] / general
         classes = self._kin.members @ ratios[:things] + self._kin.doubts * max(others, 1)
+        classes[self._boxed] = ratios[things:]
         longest = sides.max()
         errors = np.log((longest + _NOISE) / (self._lengths + _NOISE))
         classes[self._lengthy] = [_density(e, _LONGEST_SPREAD, _HIDDEN[0]) / _ANY_LENGTH for e in errors]

@@ -32,7 +32,7 @@ _MANY_CLASSES = 0.27  # the bar rises by this times the logarithm of their numbe
 _ENOUGH_POINTS = 256  # a sparser object resembles nothing well,
 _SPARSE = 1.5  # so the bar falls by this times the logarithm of the shortfall,
 _NO_COLOUR = 0.7  # by this where the image model sees no colour,
-_NO_KIN = 1.5  # and by this for a class of which only the name is known
+_OWN_THING = 1.5  # and by this for a class with no kin or a size of its own, which encoders know poorly
 _SLOPE = 1.3  # from nats to the logit of the chance
 
 
@@ -42,10 +42,11 @@ class Judge:
         self._things = kin.members.shape[1]
         self._rivals = np.flatnonzero(kin.rivals)
         # A class in the table is the mixture of its kinds. Any other is, for one half, as it was worded.
-        self._sized = np.array([bool(spec.dimensions.size) for spec in classes], bool)
         particular = [bool(spec.description or spec.dimensions) for spec in classes]
         self._as_worded = np.where((kin.doubts > 0) | particular, (1 + kin.doubts) / 2, 0)
-        self._as_worded[self._sized] = 1
+        self._as_worded[[bool(spec.dimensions.size) for spec in classes]] = 1
+        own_things = (kin.doubts == 1) | [bool(spec.dimensions) for spec in classes]
+        self._allowances = np.exp(_OWN_THING * own_things)
 
     def chance(self, evidence: Mapping[str, np.ndarray], sample: Sample) -> float:
         """That an object is a stranger, from each kind of evidence's [T + K] support and its fullest view."""
@@ -58,7 +59,7 @@ class Judge:
         if "size" in evidence:
             as_kinds *= evidence["size"][self._things :] > RULED_OUT / 2  # in most of its views
         classes = self._as_worded * as_worded + (1 - self._as_worded) * as_kinds
-        classes[(self._kin.doubts == 1) & ~self._sized] *= np.exp(_NO_KIN)
+        classes *= self._allowances
         # With every thing listed there is no rival, and chance itself takes its place.
         rival = things[self._rivals].mean() if len(self._rivals) else np.exp(-support.max())
         bar = _BARS[frozenset(evidence)] + _MANY_CLASSES * np.log(len(classes))

@@ -13,7 +13,7 @@ from uniadapter_ros.tracking.track import Track
 from uniadapter_ros.tracking.views import KEPT
 
 REFRESH = 50  # frames after which an unchanged object is looked at again
-_DOUBTFUL = 0.8  # confidence below which more views are worth having
+_DOUBTFUL = 0.7  # confidence below which more views are worth having
 _ENOUGH = 3  # views that a doubtful object gets at once
 _DOUBTFUL_REFRESH = 6  # frames between its later ones
 _FULLER = 1.15  # how much larger a view must be to show more of an object
