@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from benchmarks.simulated_scans import scan
 from uniadapter_ros import Classifier, load_encoder
 from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.evaluation.archives import read_archive
 from uniadapter_ros.evaluation.metrics import Score
-from uniadapter_ros.training.augment import random_view
+from uniadapter_ros.training.augment import random_view, with_surroundings
 from uniadapter_ros.training.corpus import HELD_OUT_CLASSES, read_shapes
 from uniadapter_ros.vocabulary.presets import PRESETS
 
@@ -33,6 +32,12 @@ TURNTABLE = {
     "coffee_mug": "mug",
     "spray": "bottle",
 }  # the classes that builtin has a name for
+
+
+def scan(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One noisy view, with a bit of floor, wall or clutter."""
+    view = with_surroundings(random_view(xyz, rng), rng)
+    return view + rng.normal(0, 0.015, view.shape)
 
 
 def main(data: Path) -> None:

@@ -78,7 +78,7 @@ def real_sets(data: Path) -> list[RealSet]:
     products = [each for name in ("gso", "ocrtoc", "apc") for each in _scans(data / f"{name}_scans.npz")]
     grey = [each for name in ("bigbird", "pacman") for each in _scans(data / f"{name}_scans.npz")]
     indoor = [name.replace("_", " ") for name in PRESETS["indoor"]]
-    rooms = list(_rooms(data, [*indoor, "wall", "floor"]))
+    rooms = list(room_objects(sorted((data / "rooms").glob("*.npz")), [*indoor, "wall", "floor"]))
     furniture = _only(rooms, indoor) + _views(data / "sunrgbd_objects.npz")
     photographed = list(_frames(data))
     tableware = _only(table, _TABLEWARE)
@@ -123,8 +123,9 @@ def _scans(path: Path, renamed: Mapping[str, str] | None = None) -> Labelled:
     return objects
 
 
-def _rooms(data: Path, wanted: Collection[str]) -> Iterator[tuple[Observation, str]]:
-    for path in sorted((data / "rooms").glob("*.npz")):
+def room_objects(scans: Sequence[Path], wanted: Collection[str]) -> Iterator[tuple[Observation, str]]:
+    """The instances of these names in whole rooms, each about its centroid."""
+    for path in scans:
         room = dict(np.load(path))
         for instance in np.unique(room["instance"])[1:]:
             rows = room["instance"] == instance
