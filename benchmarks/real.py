@@ -64,16 +64,19 @@ def main(data: Path, image: Encoder) -> None:
         "image model alone": ([image], _PLAIN),
     }
     rows = [["set", "objects", "classes", "default", "ECE", *variants]]
+    pooled = Score()
     for real in real_sets(data):
         default = score(real, Classifier([lead, image], classes=real.classes))
         others = [
             score(real, Classifier(encoders, classes=real.classes, **settings))
             for encoders, settings in variants.values()
         ]
+        pooled.bins += default.bins
         counts = [str(len(real.objects)), str(len(parse_classes(real.classes)))]
         figures = [f"{percent(default):.0f}", f"{default.calibration_error:.2f}" if default.count else ""]
         rows.append([real.title, *counts, *figures, *(f"{percent(other):.0f}" for other in others)])
     print_table(rows)
+    print(f"\nECE over all {pooled.count} named objects: {pooled.calibration_error:.3f}")
 
 
 if __name__ == "__main__":

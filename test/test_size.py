@@ -9,9 +9,11 @@ from scipy.spatial.transform import Rotation
 from support import command, row_of, shape
 
 from uniadapter_ros import Classifier, Frame, Pose
+from uniadapter_ros.encoders.catalog import AUTO_IMAGE, BUILTIN
 from uniadapter_ros.geometry.sampling import to_unit_sphere
 from uniadapter_ros.recognition.size import Sizes, _density
 from uniadapter_ros.support import storage
+from uniadapter_ros.training.everyday import embed
 from uniadapter_ros.vocabulary import prompts
 from uniadapter_ros.vocabulary.class_lists import parse_classes
 from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
@@ -35,7 +37,7 @@ def test_the_table_is_large_consistent_and_embedded(encoder):
     table, facts = everyday(), storage.read(VECTORS, "vocabulary")[0]
     assert len(table) >= 600 and "model-written" in TABLE.read_text().partition("\n")[0]
     assert facts["names"] == table.names, "run: python -m uniadapter_ros.training.everyday"
-    assert tuple(facts["templates"]) == prompts.PICTURE
+    assert facts["templates"] == {"pictures": list(prompts.PICTURE), "shapes": list(prompts.POINT_CLOUD)}
     assert [table.row(name) for name in table.names] == list(range(len(table)))
     assert (table.sides[:, 0] >= table.sides[:, 1]).all() and (table.sides > 0).all()
     for row, ancestors in enumerate(table.ancestors):
@@ -119,3 +121,11 @@ def test_one_large_stranger_does_not_turn_size_off(make):
 def test_a_name_with_no_size_is_taken_to_be_on_the_scale_of_the_others():
     mug, nameless = fits(["mug", "qzx"], [0.12, 0.085, 0.095])
     assert mug > nameless > 0.5
+
+
+@pytest.mark.full
+def test_the_shipped_embeddings_are_the_text_models(siglip):
+    table, rows = everyday(), [0, 500, -1]
+    names = [table.names[row] for row in rows]
+    for shipped, model in (table.vectors, AUTO_IMAGE), (table.shape_vectors, BUILTIN):
+        assert (shipped[rows] * embed(names, model)).sum(1) == pytest.approx(1, abs=1e-3)

@@ -14,7 +14,7 @@ from uniadapter_ros.vocabulary.everyday import everyday
 from uniadapter_ros.vocabulary.kin import family
 from uniadapter_ros.vocabulary.lookup import known_embeddings, text_embeddings
 
-_ANCESTOR = 0.6  # weight of a trained name ("can") in an untrained kind of it ("soda can"), beside its text
+_ANCESTOR = 0.5  # the share of a trained name ("can") in an untrained kind of it ("soda can")
 
 
 def embed_vocabulary(encoder: Encoder, classes: Sequence[ClassSpec], templates: Sequence[str]) -> np.ndarray:
@@ -23,14 +23,17 @@ def embed_vocabulary(encoder: Encoder, classes: Sequence[ClassSpec], templates: 
     usable = encoder.trained_on or tuple(templates) == encoder.known_templates
     vectors = known_embeddings(classes, encoder.known_classes if usable else {}, bool(encoder.trained_on))
     unknown = [spec for spec in classes if spec not in vectors]
-    if shares_the_table(encoder) and encoder.trained_on:
+    wording = tuple(templates or model.templates)
+    if (
+        shares_the_table(encoder)
+        and encoder.trained_on
+        and (wording == prompts.POINT_CLOUD or model.guesses_names)
+    ):
         vectors |= _for_shapes(encoder, unknown)
-    elif shares_the_table(encoder) and tuple(templates or model.templates) == prompts.PICTURE:
+    elif shares_the_table(encoder) and encoder.reads_photos and wording == prompts.PICTURE:
         vectors |= _for_pictures(unknown, classes)
     if missing := [spec for spec in classes if spec not in vectors]:
-        vectors |= text_embeddings(
-            missing, model.text, templates or model.templates, bool(encoder.trained_on)
-        )
+        vectors |= text_embeddings(missing, model.text, wording, bool(encoder.trained_on))
     if sizes := {len(vector) for vector in vectors.values()} - {encoder.dimension}:
         raise ModelError(
             f"the text model gives {sizes.pop()} dimensions, but the encoder has {encoder.dimension}"
@@ -97,35 +100,31 @@ def _for_shapes(encoder: Encoder, wanted: Sequence[ClassSpec]) -> dict[ClassSpec
         return {}
     table = everyday()
     trained, nearest = trained_kinds(encoder)
-    own = [row for row, name in enumerate(table.names) if name in encoder.trained_on]
-    # The table was embedded under other prompts, which move every name alike.
-    shift = (trained[nearest[own]] - table.vectors[own]).mean(0) if own else 0
-
     span = np.linalg.qr(trained.T)[0]
 
     def vector_of(row: int) -> np.ndarray:
-        if row in own:
+        if table.names[row] in encoder.trained_on:
             return trained[nearest[row]]
-        text = unit(table.vectors[row] + shift)
-        return unit(text + _ANCESTOR * trained[nearest[row]]) if nearest[row] >= 0 else text
+        if nearest[row] < 0:
+            return table.shape_vectors[row]
+        return (1 - _ANCESTOR) * table.shape_vectors[row] + _ANCESTOR * trained[nearest[row]]
 
     vectors = {}
     for spec in wanted:
         if rows := table.rows_of(spec):
-            vectors[spec] = unit(np.mean([vector_of(row) for row in rows], 0))
+            vectors[spec] = _filled(np.mean([vector_of(row) for row in rows], 0), span, spec)
         elif encoder.model.guesses_names:
             head = table.head_of(spec)
-            vectors[spec] = _neutral(trained, span, spec) if head is None else vector_of(head)
+            vectors[spec] = _filled(trained.mean(0) if head is None else vector_of(head), span, spec)
     return vectors
 
 
-def _neutral(trained: np.ndarray, span: np.ndarray, spec: ClassSpec) -> np.ndarray:
-    """A unit vector that scores as the [N, d] trained names do on average.
+def _filled(mean: np.ndarray, span: np.ndarray, spec: ClassSpec) -> np.ndarray:
+    """A unit vector that scores as a mean of unit vectors does.
 
-    Their mean scaled to unit length would outscore them all, so the rest points where none of them does:
-    outside their [d, N] orthonormal `span`.
+    Merely scaled up, the mean would outscore other names on everything. So the rest of its length points
+    outside the [d, N] orthonormal `span` of the trained names, where embeddings have little.
     """
-    mean = trained.mean(0)
     aside = np.random.default_rng(zlib.crc32(spec.key.encode())).normal(size=len(mean))
     aside -= (aside @ span) @ span.T
-    return mean + np.sqrt(1 - mean @ mean) * unit(aside)
+    return unit(mean + np.sqrt(max(1 - mean @ mean, 0)) * unit(aside))

@@ -3,10 +3,12 @@
 Run it after adding or renaming a row. Names that were embedded before are read from the text store.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from tqdm import trange
 
-from uniadapter_ros.encoders.catalog import MODELS
+from uniadapter_ros.encoders.catalog import AUTO_IMAGE, BUILTIN, Model
 from uniadapter_ros.support import storage
 from uniadapter_ros.vocabulary.classes import ClassSpec
 from uniadapter_ros.vocabulary.everyday import VECTORS, everyday
@@ -15,15 +17,21 @@ from uniadapter_ros.vocabulary.store import embed_classes
 _STEP = 100  # names between two checkpoints
 
 
-def main() -> None:
-    model = MODELS["siglip-views"]
-    names = everyday().names
+def embed(names: Sequence[str], model: Model) -> np.ndarray:
+    """[T, d], under the model's own prompts."""
     vectors = []
-    for start in trange(0, len(names), _STEP, disable=None):
+    for start in trange(0, len(names), _STEP, desc=model.name, disable=None):
         classes = [ClassSpec(name) for name in names[start : start + _STEP]]
         vectors += embed_classes(classes, model.text, model.templates)
-    facts = {"names": names, "text_model": model.text.identity, "templates": model.templates}
-    storage.write(VECTORS, "vocabulary", facts, {"embeddings": np.array(vectors, np.float16)})
+    return np.array(vectors, np.float16)
+
+
+def main() -> None:
+    names = everyday().names
+    prompts = {"pictures": AUTO_IMAGE.templates, "shapes": BUILTIN.templates}
+    arrays = {"pictures": embed(names, AUTO_IMAGE), "shapes": embed(names, BUILTIN)}
+    facts = {"names": names, "text_model": AUTO_IMAGE.text.identity, "templates": prompts}
+    storage.write(VECTORS, "vocabulary", facts, arrays)
 
 
 if __name__ == "__main__":

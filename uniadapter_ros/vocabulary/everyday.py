@@ -69,7 +69,12 @@ class Everyday:
     @cached_property
     def vectors(self) -> np.ndarray:
         """[T, d] class embeddings of the names, under the prompts for pictures."""
-        return self._embedded[1]["embeddings"].astype(np.float32)
+        return self._embedded[1]["pictures"].astype(np.float32)
+
+    @cached_property
+    def shape_vectors(self) -> np.ndarray:
+        """The same under the prompts for point clouds."""
+        return self._embedded[1]["shapes"].astype(np.float32)
 
     @cached_property
     def _embedded(self) -> tuple[dict[str, object], storage.Arrays]:
