@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uniadapter_ros.objects.observation import Sample
 from uniadapter_ros.recognition.channel import Channel
 from uniadapter_ros.support.numerics import over_chance, softmax
 
@@ -17,6 +18,10 @@ class Weights(NamedTuple):
     trained: float  # of a supervised encoder, on the names that it was trained on
     untrained: float  # and on the others
     size: float
+    # Each adapter corrects its own encoder's bias, and so do the other channels. In full, that would be
+    # done twice, so beside another channel only these shares of a correction count.
+    open_adapted: float
+    supervised_adapted: float
 
 
 class Opinion(NamedTuple):
@@ -28,23 +33,22 @@ class Opinion(NamedTuple):
 
 
 # A small object, or a photograph, is clear to an image model. A rendering of a rough scan is not.
-_CLEAR = Weights(open=0.88, trained=0.75, untrained=0.32, size=0.78)
-_ROUGH = Weights(open=0.5, trained=0.58, untrained=0.33, size=0.75)
+_CLEAR = Weights(open=0.95, trained=0.8, untrained=0.35, size=0.85, open_adapted=0.4, supervised_adapted=0)
+_ROUGH = Weights(open=0.5, trained=0.58, untrained=0.33, size=0.75, open_adapted=0.5, supervised_adapted=0.25)
 _SMALL = 0.35  # metres, up to which an object counts as clear
 _LARGE = 0.9  # and from which as rough
-_ALONE = 1.1  # how much more a lone channel counts, with no other to repeat what it says
-# Each adapter corrects its own encoder's bias, and so do the other channels. In full, that is done twice.
-_ADAPTED = 0.5  # the share of an adapter's correction that counts beside another channel
+_ALONE = 1.05  # how much more a lone channel counts, with no other to repeat what it says
 _LEAST = 1e-6  # probability, so that no channel can veto a name
 
 
-def roughness(length: float | None, photographed: bool) -> float:
-    """From 0 to 1, for an object whose longest side is `length` metres, if that is known."""
+def roughness(sample: Sample, in_metres: bool, photographed: bool) -> float:
+    """From 0 to 1. An object of unknown size lies half way, and one with no colour at least there."""
     if photographed:
         return 0.0
-    if length is None:
+    if not in_metres:
         return 1 / 2
-    return float(np.clip(np.log(length / _SMALL) / np.log(_LARGE / _SMALL), 0, 1))
+    by_size = np.log(sample.sides.max() / _SMALL) / np.log(_LARGE / _SMALL)
+    return float(np.clip(by_size, 1 / 2 if sample.rgb is None else 0, 1))
 
 
 def fuse(opinions: Sequence[Opinion], fits: np.ndarray | None, rough: float) -> np.ndarray:
@@ -56,8 +60,9 @@ def fuse(opinions: Sequence[Opinion], fits: np.ndarray | None, rough: float) -> 
     if len(opinions) == 1:
         return softmax(_ALONE * (logits + _logits(opinions[0].channel, opinions[0].adapted, weights)))
     for channel, adapted, unadapted in opinions:
-        logits += _ADAPTED * _logits(channel, adapted, weights)
-        logits += (1 - _ADAPTED) * _logits(channel, unadapted, weights)
+        share = weights.supervised_adapted if channel.encoder.trained_on else weights.open_adapted
+        logits += share * _logits(channel, adapted, weights)
+        logits += (1 - share) * _logits(channel, unadapted, weights)
     return softmax(np.asarray(logits))
 
 

@@ -155,11 +155,9 @@ class Recognizer:
         ]
         photographed = any(evidence.embedding.photo is not None for evidence, _ in views)
         sized = _sized(views)
-        if not sized:
-            return fuse(opinions, None, roughness(None, photographed))
-        weightiest, _ = max(sized, key=lambda view: view[1])
-        class_fits = pooled(sized, "fits")[-len(self.worded) :]
-        return fuse(opinions, class_fits, roughness(weightiest.sample.sides.max(), photographed))
+        class_fits = pooled(sized, "fits")[-len(self.worded) :] if sized else None
+        weightiest, _ = max(sized or views, key=lambda view: view[1])
+        return fuse(opinions, class_fits, roughness(weightiest.sample, bool(sized), photographed))
 
     def _stranger_chance(self, views: Weighted) -> float:
         if self.judge is None:
