@@ -17,6 +17,8 @@ from uniadapter_ros.inputs.recording import write_bag
 from uniadapter_ros.objects.segment import segment
 from uniadapter_ros.settings import Settings
 
+_BUILTIN = "--encoder=builtin"
+
 
 def _python(*arguments: object) -> float:
     began = time.perf_counter()
@@ -40,21 +42,25 @@ def rows() -> Iterator[Row]:
                 surface_points(names[n % len(names)], 1024, rng) * rng.uniform(0.7, 1.3, 3),
             )
         one, floor = side_by_side(
-            lambda: _command("classify", folder / "files/0/0.npy"),
+            lambda: _command("classify", folder / "files/0/0.npy", _BUILTIN),
             lambda: _python("-c", "import torch, numba"),
             rounds=3,
         )
         yield Row("classify, 1 file", one, floor, "importing torch and numba")
+        (default,) = side_by_side(lambda: _command("classify", folder / "files/0/0.npy"), rounds=3)
+        yield Row("classify, 1 file, with SigLIP", default)
         yield Row(
             "classify, 10,000 files",
-            _command("classify", folder / "files"),
-            10 * _command("classify", folder / "files/0"),
+            _command("classify", folder / "files", _BUILTIN),
+            10 * _command("classify", folder / "files/0", _BUILTIN),
             "10 x 1,000 files",
         )
         times = []
         for frames in (30, 300):
             write_bag(folder / f"bag{frames}", scene_records(range(frames)))
-            times.append(_command("evaluate", folder / f"bag{frames}", "-o", folder / f"out{frames}"))
+            times.append(
+                _command("evaluate", folder / f"bag{frames}", _BUILTIN, "-o", folder / f"out{frames}")
+            )
         yield Row("evaluate with its report, bag of 300 frames", times[1], 10 * times[0], "10 x a bag of 30")
     cloud, up = capture(ROOM, camera_pose(0), rng), camera_pose(0).rotation[2]
     for preset in ("tabletop", "room"):

@@ -65,7 +65,7 @@ def straightforward(message: Any, embeddings: np.ndarray, adapter: DenseAdapter 
 
 
 def in_process() -> Iterator[Row]:
-    classifier, overlay, tree = Classifier(reuse=False), Overlay(), TransformTree()
+    classifier, overlay, tree = Classifier("builtin", reuse=False), Overlay(), TransformTree()
     dense = DenseAdapter(unit(classifier.recognizer.lead.vocabulary), dtype=np.float32)
     for seed in range(60):  # fill both caches
         seen = classifier.observe(read_frame([as_message(crowd(20, seed))], tree, classifier.settings)[0])  # type: ignore[arg-type]
@@ -126,7 +126,7 @@ def through_the_node() -> Iterator[Row]:
         room.select(np.sort(np.resize(np.arange(len(room)), 640 * 480)))
     )
     began, answers = time.perf_counter(), list[Any]()
-    with running_node("reuse:=false") as (node, _):
+    with running_node("encoder:=builtin", "reuse:=false") as (node, _):
         publisher = node.create_publisher(PointCloud2, "objects", 10)
         node.create_subscription(Detection3DArray, "uniadapter/detections", answers.append, 10, raw=True)
         node.create_subscription(MarkerArray, "uniadapter/markers", lambda _: None, 10, raw=True)

@@ -27,7 +27,7 @@ def main() -> int:
         list[Any](),
         itertools.count(),
     )
-    with running_node("reuse:=false", "autosave_period:=5") as (node, process):
+    with running_node("encoder:=builtin", "reuse:=false", "autosave_period:=5") as (node, process):
         publisher = node.create_publisher(PointCloud2, "objects", 1000)
         node.create_subscription(
             Detection3DArray,
