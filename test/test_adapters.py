@@ -84,6 +84,7 @@ def test_smoothing_changes_scores():
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.full
 def test_uni_adapter_equals_the_oracle_on_real_embeddings(shared, name):
     source = Stream.load(shared / f"embeddings/{name}.npz")
     ours, oracle = make_adapter("uni-adapter", source.class_embeddings), DenseAdapter(source.class_embeddings)
@@ -142,6 +143,7 @@ def test_a_restored_adapter_continues_exactly_and_bad_input_changes_nothing(name
 
 
 @pytest.mark.parametrize("name", ["robust", "uni-adapter"])
+@pytest.mark.full
 def test_memory_is_flat(name):
     text, stream = synthetic(5, 6000)
     adapter = make_adapter(name, text)

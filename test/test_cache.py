@@ -65,7 +65,7 @@ def test_after_save_and_load_scores_are_those_of_an_uninterrupted_run(make, tmp_
 
 @pytest.mark.parametrize("adapter", ["robust", "uni-adapter"])
 def test_classes_are_matched_by_name_and_nothing_is_lost_on_the_way(make, tmp_path, adapter):
-    classifier = make(classes=["chair", "table", "flower_pot"], adapter=adapter)
+    classifier = make(classes=["chair", "table", "flower_pot"], adapter=adapter, reject_unknown=False)
     classifier.classify(STREAM)
     before = held(classifier)
     classifier.update(classes=["Flower Pot", "sofa", "chair"], prototypes_per_class=1)

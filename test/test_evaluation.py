@@ -268,6 +268,7 @@ def test_real_bags(shared, tmp_path, capsys):
     assert results["frames"] == 5 and results["methods"]["none"]["labels"]
 
 
+@pytest.mark.full
 def test_memory_does_not_grow_with_a_bags_length(tmp_path, capsys):
     peaks = []
     for count in (60, 60, 600):

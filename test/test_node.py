@@ -93,6 +93,7 @@ def test_real_objects(graph, modelnet, shared):
     assert 4 <= len(graph.ask(replace(table, ids=None), "camera_rgb_optical_frame").detections) <= 8
 
 
+@pytest.mark.full
 def test_messages_markers_and_bad_input(graph):
     odd = "=Chaise <à>, 1"
     node = graph.start(classes=json.dumps([f"{odd} | chair", "table", "sofa"], ensure_ascii=False))

@@ -50,6 +50,7 @@ def test_near_copies_are_found_in_any_pose():
     assert near_copies(candidates, protected) == [True, False]
 
 
+@pytest.mark.full
 def test_the_builtin_recipe_learns_and_resumes(tmp_path, monkeypatch):
     shapes = [
         Shape(to_unit_sphere(shape(name, n, 400)), name, "generated") for name in NAMES for n in range(40)
@@ -171,6 +172,7 @@ def arguments(tiny_models, tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "variant"), [("clip", "B"), ("siglip", "V"), ("siglip", "T")])
+@pytest.mark.full
 def test_finetuning_gives_a_bundle_that_the_pipeline_loads(
     arguments, tmp_path, capsys, monkeypatch, kind, variant
 ):
@@ -200,6 +202,7 @@ def test_finetuning_gives_a_bundle_that_the_pipeline_loads(
         assert [p.label for p in predictions] == NAMES
 
 
+@pytest.mark.full
 def test_finetuning_is_seeded_resumes_exactly_and_reads_no_target_label(
     arguments, tmp_path, capsys, monkeypatch
 ):
