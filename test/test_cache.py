@@ -344,3 +344,15 @@ def test_two_threads_that_update_both_have_their_way(make, monkeypatch):
     classifier.update(adapter="tda")
     other.join()
     assert (classifier.settings.adapter, classifier.settings.top_k) == ("tda", 2)
+
+
+def test_files_of_format_1_work_under_the_present_defaults(tmp_path, capsys):
+    classifier = Classifier(SAMPLES / "format-1.bundle", classes="chair, sofa")
+    classifier.load(SAMPLES / "format-1.cache")
+    others = held(classifier)["table"]
+    assert [p.label for p in classifier.classify([shape("chair", 9), shape("sofa", 9)])] == ["chair", "sofa"]
+    classifier.save(tmp_path / "new")
+    merged = command(
+        capsys, "cache", "merge", SAMPLES / "format-1.cache", tmp_path / "new", "-o", tmp_path / "both"
+    )
+    assert held(classifier)["table"] == others and merged["prototypes"]["robust"]["table"] >= others

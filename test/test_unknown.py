@@ -120,3 +120,9 @@ def test_with_an_image_model_a_stream_learns_only_what_that_has_seen(siglip):
     assert [p.label for p in classifier.observe(Frame([cloud], 10**8, pose=Pose()))] == ["chair", "unknown"]
     learned = classifier.snapshot().summary()["channels"]
     assert [sum(channel["prototypes"]["robust"].values()) for channel in learned] == [1, 1]
+
+
+def test_a_supervised_encoders_names_may_be_spelled_in_any_way(encoder, monkeypatch):
+    spelled = {name.replace(" ", "_").title(): vector for name, vector in encoder.known_classes.items()}
+    monkeypatch.setattr(encoder, "known_classes", spelled)
+    assert Classifier(encoder, classes="furniture").classify([shape("sofa")])[0].label == "sofa"

@@ -9,7 +9,7 @@ from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.errors import ModelError
 from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.vocabulary import prompts
-from uniadapter_ros.vocabulary.classes import ClassSpec
+from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
 from uniadapter_ros.vocabulary.everyday import everyday
 from uniadapter_ros.vocabulary.kin import family
 from uniadapter_ros.vocabulary.lookup import known_embeddings, text_embeddings
@@ -72,7 +72,8 @@ def trained_kinds(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
     numbers = {table.row(name): number for number, name in enumerate(names)}
     lineages = ([row, *ancestors] for row, ancestors in enumerate(table.ancestors))
     nearest = [next((numbers[row] for row in lineage if row in numbers), -1) for lineage in lineages]
-    return np.array([encoder.known_classes[name] for name in names], np.float32), np.array(nearest)
+    known = {class_key(name): vector for name, vector in encoder.known_classes.items()}
+    return np.array([known[name] for name in names], np.float32), np.array(nearest)
 
 
 def _rows_of_every_word(spec: ClassSpec) -> list[int]:
