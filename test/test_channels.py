@@ -213,3 +213,15 @@ def test_mistakes_in_a_list_of_encoders(tmp_path, capsys):
         with pytest.raises(UniAdapterError, match=cause):
             Classifier(**given)
     assert "twice" in failure(capsys, "prepare", "--encoder", "builtin+builtin", "-o", tmp_path / "a.bundle")
+
+
+def test_an_object_may_change_before_the_slow_encoder_has_seen_it(both, views, monkeypatch):
+    classifier, gate = both(), Gate(views, monkeypatch)
+    vase = Cloud(shape("vase", at=(3, 0, 0)))  # it keeps the encoder busy, so the chair's job is withdrawn
+    classifier.observe(frame(0, vase), hurry=lambda: True)
+    assert gate.entered.acquire(timeout=30)
+    classifier.observe(frame(1, Cloud(shape("chair"))), hurry=lambda: True)
+    turned = Cloud(shape("chair", yaw=1.5))
+    classifier.observe(frame(2, turned), hurry=lambda: True)
+    gate.passes.release(9)
+    assert classifier.observe(frame(3, turned))[0].label == "chair"

@@ -49,7 +49,7 @@ class Views:
         del self._kept[:-count]
 
     def copy(self, borrowed: bool) -> "Views":
-        return Views(borrowed, list(self._kept))
+        return Views(borrowed and bool(self._kept), list(self._kept))
 
     def weighted(self, recognizer: Recognizer, fullest: Sample) -> list[tuple[Evidence, float]]:
         """The views as this recognizer sees them."""
