@@ -16,7 +16,7 @@ from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import SettingError
 from uniadapter_ros.recognition.channel import Channel, Recipe, embed_samples
 from uniadapter_ros.recognition.examples import TaughtExamples
-from uniadapter_ros.recognition.known import embed_vocabulary, is_trained, knows, shares_the_table
+from uniadapter_ros.recognition.known import embed_vocabulary, is_trained, knows, pictures_the_table
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.matching import Matcher
 from uniadapter_ros.recognition.recognizer import Recognizer
@@ -147,7 +147,7 @@ def _panel(plan: Plan, vocabularies: Sequence[np.ndarray], learned: Mapping[str,
     members = list(zip(plan.encoders, vocabularies, strict=True))
     kin = None
     if recipe.classes and (recipe.use_size or recipe.reject_unknown):
-        in_words = (own for encoder, own in members if encoder.reads_photos and shares_the_table(encoder))
+        in_words = (own for encoder, own in members if pictures_the_table(encoder))
         kin = kin_of(recipe.classes, next(in_words, None))
     channels = {}
     for encoder, vocabulary in members:

@@ -30,7 +30,7 @@ def embed_vocabulary(encoder: Encoder, classes: Sequence[ClassSpec], templates: 
         and (wording == prompts.POINT_CLOUD or model.guesses_names)
     ):
         vectors |= _for_shapes(encoder, unknown)
-    elif shares_the_table(encoder) and encoder.reads_photos and wording == prompts.PICTURE:
+    elif pictures_the_table(encoder) and wording == prompts.PICTURE:
         vectors |= _for_pictures(unknown, classes)
     if missing := [spec for spec in classes if spec not in vectors]:
         vectors |= text_embeddings(missing, model.text, wording, bool(encoder.trained_on))
@@ -44,6 +44,11 @@ def embed_vocabulary(encoder: Encoder, classes: Sequence[ClassSpec], templates: 
 def shares_the_table(encoder: Encoder) -> bool:
     """Whether its embeddings can be compared with the table's."""
     return encoder.model.text.identity == everyday().text_model
+
+
+def pictures_the_table(encoder: Encoder) -> bool:
+    """Whether it is an image model in the table's text space."""
+    return encoder.reads_photos and shares_the_table(encoder)
 
 
 def is_trained(encoder: Encoder, spec: ClassSpec) -> bool:
@@ -60,9 +65,10 @@ def knows(encoder: Encoder, spec: ClassSpec) -> bool:
 
 def means_nothing(encoder: Encoder, spec: ClassSpec) -> bool:
     """Whether an encoder that does without its text model has no idea of the class."""
+    if not encoder.model.guesses_names or is_trained(encoder, spec):
+        return False
     table = everyday()
-    known = is_trained(encoder, spec) or table.rows_of(spec) or table.head_of(spec) is not None
-    return encoder.model.guesses_names and not known
+    return not table.rows_of(spec) and table.head_of(spec) is None
 
 
 def trained_kinds(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:

@@ -4,13 +4,12 @@ from typing import Protocol
 
 import numpy as np
 
+from uniadapter_ros.adapters.base import LOGIT_SCALE
 from uniadapter_ros.encoders.base import Encoder
-from uniadapter_ros.recognition.known import shares_the_table, trained_kinds
+from uniadapter_ros.recognition.known import pictures_the_table, shares_the_table, trained_kinds
 from uniadapter_ros.support.numerics import dots, over_chance, softmax
 from uniadapter_ros.vocabulary.everyday import everyday
 from uniadapter_ros.vocabulary.kin import Kin
-
-_IMAGE_SCALE = 100.0  # from cosines to logits
 
 
 class Witness(Protocol):
@@ -27,7 +26,7 @@ class ImageWitness:
 
     def __init__(self, encoder: Encoder, kin: Kin) -> None:
         names = encoder.adjusted(np.concatenate([everyday().vectors, kin.vectors]))
-        self._names = np.ascontiguousarray(_IMAGE_SCALE * names, np.float32)
+        self._names = np.ascontiguousarray(LOGIT_SCALE * names, np.float32)
 
     def support(self, vector: np.ndarray) -> np.ndarray:
         return dots(self._names, vector)
@@ -51,8 +50,6 @@ class ShapeWitness:
 
 def witness_of(encoder: Encoder, kin: Kin) -> Witness | None:
     """None for an encoder that lands in another text space than the table's."""
-    if not shares_the_table(encoder):
-        return None
-    if encoder.trained_on:
+    if encoder.trained_on and shares_the_table(encoder):
         return ShapeWitness(encoder, kin)
-    return ImageWitness(encoder, kin) if encoder.reads_photos else None
+    return ImageWitness(encoder, kin) if pictures_the_table(encoder) else None
