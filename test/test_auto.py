@@ -157,7 +157,9 @@ def test_the_default_node_answers_at_once_and_the_image_model_joins(graph, sigli
     assert graph.log().index("listening on") < graph.log().index("has joined")
     later = graph.ask(shape("chair")).detections[0]
     assert (later.id, later.results[0].hypothesis.class_id) == (first.id, "chair")
-    assert later.results[0].hypothesis.score != first.results[0].hypothesis.score
+    # Not compared with the first answer: on a quick machine the model has joined by then.
+    alone = Classifier("builtin").classify([shape("chair")])[0]
+    assert later.results[0].hypothesis.score > alone.confidence + 0.03
     health = graph.health()
     assert health["image model"] == "joined" and "siglip-views" in health["encoder"]
     graph.stop(process)
