@@ -73,6 +73,9 @@
     # The scale of the raw scene. (tabletop, room, outdoor)
     # segment_preset: "tabletop"
 
+    # Only objects in this box count: least x, y, z, then greatest, in the fixed frame (m).
+    # workspace: ""
+
     # Drop isolated points around an object.
     # remove_strays: true
 
@@ -100,7 +103,7 @@
     # What identifies an object; auto uses upstream ids while they prove stable. (auto, upstream, position)
     # track_ids: "auto"
 
-    # How long an unseen object is remembered (s).
+    # How long an unseen object is tracked (s).
     # track_timeout: 2.0
 
     # Do not encode a tracked object again while it looks the same.
@@ -108,6 +111,15 @@
 
     # Most tracked objects encoded in a frame; 0 is no limit.
     # encode_budget: 0
+
+    # Keep objects that leave the view, where there is a fixed frame.
+    # remember: true
+
+    # Beyond this many, the longest unseen are forgotten.
+    # max_remembered: 10000
+
+    # The frame of all outputs. Empty: the input's own.
+    # target_frame: ""
 
     # The cache file. Empty: one per node and encoder, under ROS_HOME.
     # cache_path: ""

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.decode import decode, stamp_of
+from uniadapter_ros.inputs.depth import depth_cloud
 from uniadapter_ros.inputs.limits import check_count, check_size
 from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.settings import Settings
@@ -27,6 +30,23 @@ class Frame:
     def __post_init__(self) -> None:
         if not isinstance(self.clouds, Sequence) or not all(isinstance(c, Cloud) for c in self.clouds):
             raise CloudError("a frame takes a list of clouds, as in Frame([Cloud(xyz)])")
+
+    @classmethod
+    def from_images(
+        cls,
+        depth: np.ndarray,
+        intrinsics: np.ndarray,
+        colour: np.ndarray | None = None,
+        mask: np.ndarray | None = None,
+        stamp: int = 0,
+        frame_id: str = "",
+        pose: Pose | None = None,
+    ) -> "Frame":
+        """From [H, W] depth (float metres or uint16 millimetres) and its 3 x 3 intrinsics.
+
+        `colour` is [H, W, 3] RGB, and `mask` holds an id for each pixel, 0 for the background.
+        """
+        return cls([depth_cloud(depth, intrinsics, colour, mask)], stamp, frame_id, pose)
 
 
 def read_frame(

@@ -14,6 +14,7 @@ from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.preparation import prepare
 from uniadapter_ros.objects.segment import segment, units_hint
 from uniadapter_ros.objects.split import Group, split
+from uniadapter_ros.objects.support import Support
 from uniadapter_ros.settings import Settings
 
 
@@ -25,6 +26,8 @@ class Scene:
     pose: Pose  # the frame's own, or else an assumed one
     objects: list[Observation]
     truths: list[int | None]  # each object's class number, where the cloud carries them
+    members: list[tuple[Cloud, np.ndarray]]  # each object's cloud, and all of its rows there
+    support: Support | None = None
     warning: str = ""
 
 
@@ -43,15 +46,17 @@ def find_objects(frame: Frame, settings: Settings) -> Scene:
     check_count(sum(map(len, groups)), settings)
     objects = []
     truths = []
+    members = []
     for cloud, found in zip(clouds, groups, strict=True):
         for id, rows in found:
             objects.append(prepare(cloud, rows, pose, settings, id))
             truths.append(_commonest_truth(cloud, rows))
+            members.append((cloud, rows))
     largest = max(clouds, key=len).xyz if clouds else np.zeros((0, 3))
     hint = units_hint(largest, settings)
     if frame.pose or settings.up == "auto":  # otherwise the frame's name has no say
         hint = hint or axes_hint(frame.frame_id, largest)
-    return Scene(frame, pose, objects, truths, hint or (warning if objects else ""))
+    return Scene(frame, pose, objects, truths, members, warning=hint or (warning if objects else ""))
 
 
 def lone_object(cloud: Cloud, settings: Settings) -> Observation:

@@ -11,6 +11,12 @@ from uniadapter_ros.errors import SettingError
 from uniadapter_ros.settings import FIELDS, RULES, Settings, allowed
 from uniadapter_ros.settings.file import ROS_OWN
 
+_ARRAYS: dict[Any, Any] = {
+    tuple[int, ...]: Parameter.Type.INTEGER_ARRAY,
+    tuple[float, ...]: Parameter.Type.DOUBLE_ARRAY,
+    tuple[str, ...]: Parameter.Type.STRING_ARRAY,
+}
+
 
 def declare(node: Node) -> dict[str, Any]:
     """Declare every setting, and return those that the user gave."""
@@ -47,10 +53,7 @@ def as_parameters(settings: Settings) -> list[Parameter]:
     for name, entry in FIELDS.items():
         value = getattr(settings, name)
         if isinstance(value, tuple):
-            kind = (
-                Parameter.Type.INTEGER_ARRAY if entry.type == tuple[int, ...] else Parameter.Type.STRING_ARRAY
-            )
-            result.append(Parameter(name, kind, list(value)))
+            result.append(Parameter(name, _ARRAYS[entry.type], list(value)))
         else:
             result.append(Parameter(name, value=value))
     return result

@@ -11,7 +11,12 @@ from typing import Any
 
 from uniadapter_ros.errors import SettingError
 
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_KINDS: dict[Any, str] = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_LISTS: dict[Any, str] = {
+    tuple[int, ...]: "a list of whole numbers",
+    tuple[float, ...]: "a list of numbers",
+    tuple[str, ...]: "a list of text",
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ def allowed(entry: Field[Any]) -> str:
         return "one of " + ", ".join(rule.choices)
     if kind in (int, float):
         return f"{_KINDS[kind]} from {rule.low:,} to {rule.high:,}"
-    return _KINDS.get(kind, "a list of whole numbers" if kind == tuple[int, ...] else "a list of text")  # type: ignore[arg-type]
+    return (_KINDS | _LISTS)[kind]
 
 
 def split_list(text: str) -> list[str]:

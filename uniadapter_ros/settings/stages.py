@@ -67,6 +67,9 @@ class ObjectSettings:
     segment_preset: str = setting(
         "tabletop", "The scale of the raw scene.", choices=("tabletop", "room", "outdoor")
     )
+    workspace: tuple[float, ...] = setting(
+        (), "Only objects in this box count: least x, y, z, then greatest, in the fixed frame (m)."
+    )
     remove_strays: bool = setting(True, "Drop isolated points around an object.")
     min_points: int = setting(16, "An object with fewer points is unknown.", 4, 1_000_000)
     max_points: int = setting(5_000_000, "A larger frame is refused.", 1, 1_000_000_000)
@@ -92,15 +95,18 @@ class TrackingSettings:
         "What identifies an object; auto uses upstream ids while they prove stable.",
         choices=("auto", "upstream", "position"),
     )
-    track_timeout: float = setting(2.0, "How long an unseen object is remembered (s).", 0, 86_400)
+    track_timeout: float = setting(2.0, "How long an unseen object is tracked (s).", 0, 86_400)
     reuse: bool = setting(True, "Do not encode a tracked object again while it looks the same.")
     encode_budget: int = setting(0, "Most tracked objects encoded in a frame; 0 is no limit.", 0, 100_000)
+    remember: bool = setting(True, "Keep objects that leave the view, where there is a fixed frame.")
+    max_remembered: int = setting(10_000, "Beyond this many, the longest unseen are forgotten.", 1, 100_000)
 
 
 @dataclass(frozen=True)
 class NodeSettings:
     """What only the node has."""
 
+    target_frame: str = setting("", "The frame of all outputs. Empty: the input's own.", node_only=True)
     cache_path: str = setting(
         "", "The cache file. Empty: one per node and encoder, under ROS_HOME.", node_only=True
     )
