@@ -1,6 +1,6 @@
 """Objects that the user has named."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -41,14 +41,20 @@ class Example:
         """The same points under the same name always get the same id."""
         if specimen.observation.problem:
             raise CloudError(f"cannot teach '{name}': {specimen.observation.problem}")
-        spec = ClassSpec(" ".join(name.split()))
         sample = sample_of(specimen.observation, MOST_POINTS)
-        arrays = {"xyz": sample.xyz.astype(np.float16)}  # finer than any sensor, at half the file's size
-        if sample.rgb is not None:
-            arrays["rgb"] = sample.rgb.astype(np.float16)
-        id = storage.digest(arrays, f"{spec.key} {sample.radius:.4g}")[:_ID_LENGTH]
-        compact = Sample(arrays["xyz"], arrays.get("rgb"), sample.radius, sample.viewpoint)
-        return cls(id, spec.name, compact, identity=specimen.identity)
+        xyz = sample.xyz.astype(np.float16)  # finer than any sensor, at half the file's size
+        rgb = None if sample.rgb is None else sample.rgb.astype(np.float16)
+        compact = Sample(xyz, rgb, sample.radius, sample.viewpoint)
+        return cls("", "", compact, identity=specimen.identity).named(name)
+
+    def named(self, name: str) -> "Example":
+        """The same view as if it had been taught under this name. It corrects no other."""
+        spec = ClassSpec(" ".join(name.split()))
+        arrays = {"xyz": self.sample.xyz}
+        if self.sample.rgb is not None:
+            arrays["rgb"] = self.sample.rgb
+        id = storage.digest(arrays, f"{spec.key} {self.sample.radius:.4g}")[:_ID_LENGTH]
+        return replace(self, id=id, name=spec.name, corrects=())
 
 
 class TaughtExamples:
@@ -88,7 +94,7 @@ class TaughtExamples:
         for lesson in lessons:
             if known := by_id.pop(lesson.id, None):
                 lesson = replace(known, identity=lesson.identity or known.identity)
-                by_id = {id: _not_correcting(example, lesson.id) for id, example in by_id.items()}
+                by_id = {id: _not_correcting(example, {lesson.id}) for id, example in by_id.items()}
             if lesson.identity is not None:
                 lesson = _correcting(lesson, by_id.values())
             by_id[lesson.id] = lesson
@@ -104,6 +110,32 @@ class TaughtExamples:
     def without(self, ids: Iterable[str]) -> "TaughtExamples":
         gone = set(ids)
         return TaughtExamples(example for example in self if example.id not in gone)
+
+    def renamed(self, name_or_id: str, name: str) -> "TaughtExamples":
+        """With one example, or all that go by a name, under another name and so under new ids.
+
+        If that name is in use, they join its examples, in its spelling.
+        """
+        chosen = self.find(name_or_id)
+        if chosen != [name_or_id.strip()]:
+            chosen = [id for id in chosen if class_key(self.names[id]) == class_key(name_or_id)]
+        if not chosen:
+            raise StorageError(f"no example goes by the name '{name_or_id}' any more: it was corrected")
+        others = self.without(chosen).ids
+        spellings = {class_key(self.names[id]): self.names[id] for id in others}
+        # Those that took their name from a chosen example keep it, now as their own.
+        names = {
+            id: self.names[id] for each in chosen for id in self._by_id[each].corrects if id in self._by_id
+        }
+        names |= dict.fromkeys(chosen, spellings.get(class_key(name), name))
+        changed = {id: self._by_id[id].named(own) for id, own in names.items()}
+        settled = {*changed, *(example.id for example in changed.values())}
+        by_id: dict[str, Example] = {}
+        for earlier in self:
+            example = changed.get(earlier.id) or _not_correcting(earlier, settled)
+            by_id.pop(example.id, None)  # one view under both names stays once, in the later place
+            by_id[example.id] = example
+        return TaughtExamples(by_id.values())
 
     def find(self, name_or_id: str) -> list[str]:
         """The id itself, or the ids of all examples that go by this name or were taught under it."""
@@ -128,7 +160,7 @@ def _correcting(lesson: Example, earlier: Iterable[Example]) -> Example:
     return replace(lesson, corrects=tuple(example.id for example in same_object))
 
 
-def _not_correcting(example: Example, id: str) -> Example:
-    if id not in example.corrects:
+def _not_correcting(example: Example, ids: Set[str]) -> Example:
+    if ids.isdisjoint(example.corrects):
         return example
-    return replace(example, corrects=tuple(other for other in example.corrects if other != id))
+    return replace(example, corrects=tuple(id for id in example.corrects if id not in ids))
