@@ -1,10 +1,13 @@
 """A cloud as the pipeline sees it, whatever it came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from uniadapter_ros.errors import CloudError
+from uniadapter_ros.geometry.regions import Region, Window
 
 ID_FIELDS = ("instance_id", "instance", "cluster", "cluster_id", "object_id", "label")
 _ROW_SHAPES = {"xyz": (3,), "rgb": (3,), "ids": (), "truth": (), "pixels": ()}
@@ -26,6 +29,9 @@ class Cloud:
     dense: bool = False  # it is known to hold measured points only
     picture: np.ndarray | None = None  # [H, W, 3]: what the camera saw
     pixels: np.ndarray | None = None  # [n] each point's place in the flattened picture; None: its own row
+    grid: tuple[int, int] | None = None  # H and W of that picture, with or without colour
+    regions: Sequence[Region] | None = None  # its objects, in place of ids: masks or 2D boxes
+    raw: bool = False  # it is known to be a whole scene, whose objects are yet to be found
 
     def __post_init__(self) -> None:
         if isinstance(self.xyz, np.ndarray) and self.xyz.ndim == 3:
@@ -41,8 +47,10 @@ class Cloud:
                 )
 
     def _flatten(self, grid: tuple[int, ...]) -> None:
-        if self.rgb is not None and np.shape(self.rgb) == (*grid, 3) and max(grid) <= _WIDEST * min(grid):
-            object.__setattr__(self, "picture", np.asarray(self.rgb))
+        if self.regions is not None or max(grid) <= _WIDEST * min(grid):
+            object.__setattr__(self, "grid", grid)
+            if self.rgb is not None and np.shape(self.rgb) == (*grid, 3):
+                object.__setattr__(self, "picture", np.asarray(self.rgb))
         for name, row in _ROW_SHAPES.items():
             column = getattr(self, name)
             if isinstance(column, np.ndarray) and column.shape == (*grid, *row):
@@ -55,9 +63,24 @@ class Cloud:
         """The points at these indices."""
         columns = {name: getattr(self, name) for name in _ROW_SHAPES}
         selected = {name: column.take(rows, 0) for name, column in columns.items() if column is not None}
-        if self.picture is not None:
+        if self.picture is not None or self.grid is not None:
             selected.setdefault("pixels", rows)
         return replace(self, **selected)
+
+    def rows_in(self, window: Window) -> np.ndarray:
+        """For each pixel of a window of the grid, the row of its point; -1 where it has been dropped."""
+        assert self.grid
+        if self.pixels is not None:
+            return self._rows_of_pixels[window]
+        down, across = (np.arange(side.start, side.stop, side.step) for side in window)
+        return down[:, None] * self.grid[1] + across
+
+    @cached_property
+    def _rows_of_pixels(self) -> np.ndarray:
+        assert self.grid
+        rows = np.full(self.grid, -1)
+        rows.reshape(-1)[self.pixels] = np.arange(len(self))
+        return rows
 
     def measured(self) -> "Cloud":
         """Without NaN, infinite and (0, 0, 0) points, which drivers send where they saw nothing."""

@@ -100,9 +100,9 @@ def from_columns(columns: Mapping[str, np.ndarray], settings: Settings, truth_fi
             rgb = unit_colours(np.stack([column(name) for name in names], 1))
     id_field = id_field_among(list(columns), settings)
     ids, truth = (column(name) if name else None for name in (id_field, truth_field.casefold()))
-    if rgb is not None and len(grid := columns["x"].shape) == 2:  # organised: its colours are a picture
+    if len(grid := columns["x"].shape) == 2:  # organised: its colours are a picture
         xyz = xyz.reshape(*grid, 3)
-        rgb = rgb.reshape(*grid, 3)
+        rgb = None if rgb is None else rgb.reshape(*grid, 3)
     return Cloud(xyz, rgb, ids, id_field or "", truth).measured()
 
 

@@ -10,10 +10,13 @@ from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.decode import decode, stamp_of
-from uniadapter_ros.inputs.depth import depth_cloud
+from uniadapter_ros.inputs.depth import back_projected, colour_image, depth_image
 from uniadapter_ros.inputs.limits import check_count, check_size
+from uniadapter_ros.inputs.masks import box_regions, mask_regions
 from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.settings import Settings
+
+_DEFAULTS = Settings()
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,34 @@ class Frame:
         stamp: int = 0,
         frame_id: str = "",
         pose: Pose | None = None,
+        *,
+        boxes: np.ndarray | None = None,
+        box_ids: Sequence[str] | None = None,
+        settings: Settings | None = None,
     ) -> "Frame":
         """From [H, W] depth (float metres or uint16 millimetres) and its 3 x 3 intrinsics.
 
-        `colour` is [H, W, 3] RGB, and `mask` holds an id for each pixel, 0 for the background.
+        `colour` is grey, RGB or RGBA. `mask` holds an id for each pixel, 0 for the background, or is an
+        [N, H, W] stack of one mask an object. Both may show the same view at another resolution.
+        In place of a mask, `boxes` is [N, 4] x0, y0, x1, y1 in the depth's pixels, with upstream's
+        `box_ids` if it has any. With neither, the objects are found by segmenting.
+        `settings` gives the limit `max_points`.
         """
-        return cls([depth_cloud(depth, intrinsics, colour, mask)], stamp, frame_id, pose)
+        if mask is not None and boxes is not None:
+            raise CloudError("give a mask or boxes, not both")
+        if box_ids is not None and boxes is None:
+            raise CloudError("box_ids needs boxes")
+        image = depth_image(depth)
+        check_size(image.size, settings or _DEFAULTS)
+        height, width = image.shape
+        regions = None
+        if mask is not None:
+            regions = mask_regions(mask, (height, width))
+        if boxes is not None:
+            regions = box_regions(boxes, box_ids, (height, width))
+        rgb = None if colour is None else colour_image(colour, (height, width))
+        cloud = Cloud(back_projected(image, intrinsics), rgb, regions=regions, raw=regions is None)
+        return cls([cloud], stamp, frame_id, pose)
 
 
 def read_frame(

@@ -1,7 +1,7 @@
 """Finding the objects in a frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,8 @@ def find_objects(frame: Frame, settings: Settings) -> Scene:
     """Split or segment a frame's clouds, and prepare each object."""
     check_size(sum(map(len, frame.clouds)), settings)
     clouds = [cloud.measured() for cloud in frame.clouds]
+    if any(cloud.raw or cloud.regions is not None for cloud in clouds):
+        settings = replace(settings, segment=clouds[0].raw)
     groups = [] if settings.segment else [split(cloud, settings) for cloud in clouds]
     pose = frame.pose
     warning = frame.warning

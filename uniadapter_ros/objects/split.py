@@ -18,6 +18,10 @@ _APART = 0.2  # of the larger part's diagonal
 
 def split(cloud: Cloud, settings: Settings) -> list[Group]:
     """One group an id, in the ids' order; a cloud with no ids is one object."""
+    if cloud.regions is not None:
+        check_count(len(cloud.regions), settings)
+        inside = [cloud.rows_in(each.window)[each.covers(each.window)] for each in cloud.regions]
+        return [(each.id, rows[rows >= 0]) for each, rows in zip(cloud.regions, inside, strict=True)]
     if cloud.ids is None:
         return [(None, np.arange(len(cloud)))] if len(cloud) else []
     ids = cloud.ids
