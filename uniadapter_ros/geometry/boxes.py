@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.support.numerics import kernel
 
 
@@ -33,6 +34,9 @@ class Box:
     def quaternion(self) -> tuple[float, ...]:
         """x, y, z, w."""
         return tuple(map(float, Rotation.from_matrix(self.rotation).as_quat()))
+
+    def moved(self, pose: Pose) -> "Box":
+        return Box(pose.apply(self.centre), pose.rotation @ self.rotation, self.size)
 
     @cached_property
     def corners(self) -> np.ndarray:

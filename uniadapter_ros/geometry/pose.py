@@ -16,6 +16,7 @@ class Pose:
     rotation: np.ndarray = field(default_factory=lambda: np.eye(3))
     translation: np.ndarray = field(default_factory=lambda: np.zeros(3))
     frame: str = ""
+    in_map: "Pose | None" = None  # the same sensor in a frame that outlasts `frame`, as map does odom
 
     def __post_init__(self) -> None:
         rotation = np.asarray(self.rotation, np.float64)
@@ -31,3 +32,15 @@ class Pose:
         """From `other`'s frame into this one's, if both are poses of one sensor at one moment."""
         rotation = self.rotation @ other.rotation.T
         return Pose(rotation, self.translation - rotation @ other.translation, self.frame)
+
+    def then(self, other: "Pose") -> "Pose":
+        """This, followed by `other`."""
+        return Pose(other.rotation @ self.rotation, other.apply(self.translation), other.frame)
+
+    def apply(self, xyz: np.ndarray) -> np.ndarray:
+        """[..., 3] points, taken into `frame`."""
+        return xyz @ self.rotation.T + self.translation
+
+    def undo(self, xyz: np.ndarray) -> np.ndarray:
+        """[..., 3] points, taken back out of `frame`."""
+        return (xyz - self.translation) @ self.rotation

@@ -16,6 +16,8 @@ from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.inputs.links import HISTORY, SECOND, Link, Step, Values
 
 GRAVITY_FRAMES = ("odom", "map", "world", "base_footprint", "base_link")  # REP 105; odom never jumps
+_LASTING_FRAMES = ("map", "world")  # they mean the same after a restart
+_ROBOT_FRAMES = ("base_footprint", "base_link")
 TRANSFORM_WAIT = 0.1  # seconds that a cloud waits for its transform
 _NO_WAIT_AFTER_MISS = 1.0  # seconds; transforms that are always late must not slow the clouds
 _QUATERNION_TOLERANCE = 0.01  # of the squared length, as in tf2
@@ -43,6 +45,9 @@ class _Route:
     matrix: np.ndarray
     steps: dict[str, Step] = field(default_factory=dict)  # by child
 
+    def pose(self, in_map: Pose | None = None) -> Pose:
+        return Pose(self.matrix[:3, :3], self.matrix[:3, 3], self.target, in_map)
+
     @property
     def stale(self) -> dict[str, Step]:
         return {child: step for child, step in self.steps.items() if step.lag}
@@ -51,6 +56,15 @@ class _Route:
 def is_gravity_frame(frame: str, gravity_frame: str) -> bool:
     """With no `gravity_frame` set, the usual names count, under any robot's prefix."""
     return frame == gravity_frame.lstrip("/") if gravity_frame else frame.rpartition("/")[2] in GRAVITY_FRAMES
+
+
+def lasts(frame: str) -> bool:
+    """Whether places in this frame mean the same after a restart."""
+    return frame.rpartition("/")[2] in _LASTING_FRAMES
+
+
+def moves_with_robot(frame: str) -> bool:
+    return frame.rpartition("/")[2] in _ROBOT_FRAMES
 
 
 class TransformTree:
@@ -110,11 +124,17 @@ class TransformTree:
             for child in best.steps.keys() & self._sweeps_left.keys():
                 self._sweeps_left[child] = _SWEEPS_IN_USE
             if not best.stale:
-                return Location(Pose(best.matrix[:3, :3], best.matrix[:3, 3], best.target))
+                return Location(best.pose(in_map=self._in_map(frame, stamp, best.target)))
             # Places are better taken in a frame that is current, even one that moves with the robot.
             route = next((each for each in self._routes(frame, stamp, gravity_frame) if not each.stale), best)
         matrix = _levelled(route.matrix, up=best.matrix[2, :3])
         return Location(Pose(matrix[:3, :3], matrix[:3, 3], route.target), _staleness(best))
+
+    def _in_map(self, frame: str, stamp: int, target: str) -> Pose | None:
+        """A localiser's last correction holds until its next, so a stale link will do."""
+        if lasts(target):
+            return None
+        return next((route.pose() for route in self._routes(frame, stamp, "") if lasts(route.target)), None)
 
     def _store(self, stamp: int, parent: str, child: str, values: Values, static: bool) -> None:
         link = self._links.get(child)
