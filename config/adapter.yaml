@@ -58,6 +58,27 @@
     # Ranked labels reported for each object.
     # top_k: 5
 
+    # A depth image to listen on, in place of clouds.
+    # depth_topic: ""
+
+    # Its CameraInfo. Empty: camera_info beside it.
+    # depth_info_topic: ""
+
+    # A colour image, for the depth or for the clouds' photos.
+    # colour_topic: ""
+
+    # The colour camera's CameraInfo. Empty: camera_info beside its image.
+    # colour_info_topic: ""
+
+    # An image with an object id for each pixel; 0 is background.
+    # mask_topic: ""
+
+    # A Detection2DArray, in place of a mask.
+    # boxes_topic: ""
+
+    # Images and clouds stamped at most this far apart (s) can show one moment.
+    # stamp_tolerance: 0.05
+
     # The per-point object id: a field's name, auto or none.
     # id_field: "auto"
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from uniadapter_ros.geometry.cloud import Cloud
     from uniadapter_ros.geometry.pose import Pose
     from uniadapter_ros.inputs.frames import Frame
+    from uniadapter_ros.inputs.photos import with_photo
     from uniadapter_ros.prediction import Prediction
 
 # By default torch's idle threads spin for milliseconds. On a robot, where other programs hold some of the
@@ -29,6 +30,7 @@ __all__ = [
     "UniAdapterError",
     "load_encoder",
     "make_adapter",
+    "with_photo",
 ]
 
 _HOMES = {
@@ -40,6 +42,7 @@ _HOMES = {
     "UniAdapterError": "errors",
     "load_encoder": "encoders",
     "make_adapter": "adapters",
+    "with_photo": "inputs.photos",
 }
 
 

@@ -22,7 +22,9 @@ from uniadapter_ros.evaluation.report import write_report
 from uniadapter_ros.evaluation.results import ROW_COLUMNS, summarise
 from uniadapter_ros.evaluation.run import PREDICTION_COLUMNS, Outcome, run_bag, run_dataset
 from uniadapter_ros.evaluation.truth import FieldTruth, NumberedTruth, TableTruth, TopicTruth, Truth
-from uniadapter_ros.inputs.bags import CLOUD, DETECTIONS, Bag, is_bag
+from uniadapter_ros.inputs.bag_topics import input_topics
+from uniadapter_ros.inputs.bags import DETECTIONS, Bag, is_bag
+from uniadapter_ros.inputs.topics import lead_of, named_in
 from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.objects.scene import lone_object
 from uniadapter_ros.recognition.units import looks_normalised
@@ -92,6 +94,10 @@ def _bench(given: Mapping[str, Any], options: Options) -> Bench:
     return Bench(given, choose("method", options.methods, list(METHODS)), options.output, options.cache)
 
 
+def _has_bundle(given: Mapping[str, Any]) -> bool:
+    return any(isinstance(entry, Path) for entry in split_encoders(Settings().updated(given).encoder))
+
+
 def _datasets(
     source: Path, given: Mapping[str, Any], options: Options, names: Sequence[str]
 ) -> tuple[Bench, Outcome, dict[str, Path]]:
@@ -102,8 +108,7 @@ def _datasets(
         )
     corruptions = choose("corruption", options.corruptions, [CLEAN, *CORRUPTIONS])
     orders = choose("order", options.orders, ORDERS, DRAWN_ORDERS)
-    bundled = any(isinstance(entry, Path) for entry in split_encoders(Settings().updated(given).encoder))
-    if "classes" not in given and not bundled:
+    if "classes" not in given and not _has_bundle(given):
         given = {**given, "classes": datasets[0].vocabulary}
     if "use_size" not in given and _is_normalised(datasets[0]):
         _log.info("the data set is scaled to the unit sphere, so size is not used")
@@ -145,9 +150,11 @@ def _bag(
         raise SettingError(
             "--corruptions and --orders are for data sets; a bag is evaluated as it was recorded"
         )
-    topic = bag.topic_of(CLOUD, options.topic, "--topic")
+    if not _has_bundle(given):  # which may name topics; otherwise a mistake is reported before models load
+        input_topics(bag, named_in(Settings().updated(given)), options.topic)
     truth = _truth(bag, tree, options, Settings().updated(given))
     with closing(_bench(given, options)) as bench:
+        topics = input_topics(bag, named_in(bench.settings), options.topic)
         if options.truth_field:
             listed = Settings().updated(given).classes if "classes" in given else ()
             truth = FieldTruth(names or parse_label_names(listed) or bench.classes)
@@ -156,10 +163,10 @@ def _bag(
         outcome = Outcome.empty(bench)
         path = _write_beside(
             options.output,
-            run_bag(bench, outcome, bag, topic, tree, truth, options.truth_field, options.limit),
+            run_bag(bench, outcome, bag, topics, tree, truth, options.truth_field, options.limit),
         )
     if not outcome.frames:
-        raise UniAdapterError(f"{topic} has no usable cloud. {' '.join(outcome.problems)}")
+        raise UniAdapterError(f"{topics[lead_of(topics)]} has no usable frame. {' '.join(outcome.problems)}")
     if truth and not outcome.details["none"].score.confidences.any():
         outcome.note("no object was matched to the truth: check its stamps, ids and frames")
     return bench, outcome, {"predictions": path}

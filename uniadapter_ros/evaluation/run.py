@@ -18,6 +18,7 @@ from uniadapter_ros.evaluation.metrics import Detail, Latency, Score
 from uniadapter_ros.evaluation.orders import stream_order
 from uniadapter_ros.evaluation.truth import Truth
 from uniadapter_ros.inputs.bags import Bag, Moment
+from uniadapter_ros.inputs.topics import Topics, lead_of
 from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.scene import Scene, find_objects, lone_object
@@ -98,7 +99,7 @@ def run_bag(
     bench: Bench,
     outcome: Outcome,
     bag: Bag,
-    topic: str,
+    topics: Topics,
     tree: TransformTree,
     truth: Truth | None,
     truth_field: str,
@@ -109,8 +110,9 @@ def run_bag(
     scores = {method: Score() for method in bench.methods}
     outcome.scores |= {(bag.path.name, "recorded", method): [score] for method, score in scores.items()}
     place = 0
+    topic = topics[lead_of(topics)]
     with tqdm(total=bag.counts[topic], desc=topic, unit=" messages", leave=False, disable=None) as progress:
-        for number, moment in enumerate(bag.moments(topic, bench.settings)):
+        for number, moment in enumerate(bag.moments(topics, bench.settings)):
             if number == limit:
                 break
             progress.update(len(moment.clouds))
@@ -120,8 +122,8 @@ def run_bag(
                 continue
             outcome.preparing.add(time.perf_counter() - began)
             outcome.frames += 1
-            if scene.warning:
-                outcome.note(scene.warning)
+            if warning := scene.warning or scene.frame.warning:
+                outcome.note(warning)
             names: Sequence[str | None] = [None] * len(scene.objects)
             if truth:
                 names = truth.names(number, moment.clouds[0].time, scene)

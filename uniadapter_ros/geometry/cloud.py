@@ -28,7 +28,7 @@ class Cloud:
     truth: np.ndarray | None = None  # [n] class numbers, in evaluation
     dense: bool = False  # it is known to hold measured points only
     picture: np.ndarray | None = None  # [H, W, 3]: what the camera saw
-    pixels: np.ndarray | None = None  # [n] each point's place in the flattened picture; None: its own row
+    pixels: np.ndarray | None = None  # [n] places in the flattened picture, -1 if unseen; None: the rows
     grid: tuple[int, int] | None = None  # H and W of that picture, with or without colour
     regions: Sequence[Region] | None = None  # its objects, in place of ids: masks or 2D boxes
     raw: bool = False  # it is known to be a whole scene, whose objects are yet to be found

@@ -1,24 +1,26 @@
 """Reading rosbag2 and ROS 1 bags as streams, with no ROS installation."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from uniadapter_ros.errors import CloudError, UniAdapterError
 from uniadapter_ros.inputs.bursts import Bursts
-from uniadapter_ros.inputs.frames import Frame, read_frame
+from uniadapter_ros.inputs.captures import read_capture
+from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.storage.folder import METADATA, BagFiles, is_part
 from uniadapter_ros.inputs.storage.messages import deserialize, standard_name, typestore
 from uniadapter_ros.inputs.storage.part import Part, in_recorded_order
+from uniadapter_ros.inputs.synchroniser import Capture, Record, Synchroniser
+from uniadapter_ros.inputs.topics import CALIBRATIONS, CLOUD, Role, Topics, lead_of
 from uniadapter_ros.inputs.transforms import TRANSFORM_WAIT, TransformTree
 from uniadapter_ros.settings import Settings
 
 __all__ = ["CLOUD", "DETECTIONS", "TRANSFORMS", "Bag", "Moment", "Record", "is_bag", "typestore"]
 
-CLOUD = "sensor_msgs/msg/PointCloud2"
 DETECTIONS = "vision_msgs/msg/Detection3DArray"
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
 _HISTORY = 10 * 10**9  # transforms recorded longer before a cloud would be forgotten anyway
@@ -33,20 +35,16 @@ def is_bag(path: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Record:
-    """A message, and when it was recorded, in nanoseconds."""
-
-    topic: str
-    time: int
-    message: Any
-
-
-@dataclass(frozen=True)
 class Moment:
-    """The cloud messages of one frame, after the transforms that the node would have by then."""
+    """The messages of one frame, after the transforms that the node would have by then."""
 
     transforms: list[Record]
-    clouds: list[Record]
+    captures: list[Capture]  # several only in a burst
+
+    @property
+    def clouds(self) -> list[Record]:
+        """Its clouds, or its depth image."""
+        return [capture.points for capture in self.captures]
 
     def read(
         self, tree: TransformTree, settings: Settings, truth_field: str = ""
@@ -54,7 +52,8 @@ class Moment:
         """The frame, unless it is refused, and the errors that the node would log."""
         for record in self.transforms:
             tree.add(record.message.transforms, static=record.topic == "/tf_static")
-        return read_frame([record.message for record in self.clouds], tree, settings, truth_field=truth_field)
+        messages = [record.message for record in self.clouds]
+        return read_capture(messages, self.captures[0], tree, settings, truth_field=truth_field)
 
 
 class Bag:
@@ -79,43 +78,51 @@ class Bag:
             self._report(f"its files lack messages that {METADATA} counts: {listing}")
         self._chosen = [self.topic_of(TRANSFORMS, topic, "--tf") for topic in transform_topics]
 
-    def topic_of(self, kind: str, wanted: str | None, option: str) -> str:
-        """The wanted topic, or else the only one of this type."""
+    def topic_of(self, kinds: str | Sequence[str], wanted: str | None, option: str) -> str:
+        """The wanted topic, or else the only one of this type, or of these."""
+        kinds = [kinds] if isinstance(kinds, str) else kinds
         found = [
             t
             for t, k in self.types.items()
-            if k == kind and (not wanted or t.strip("/") == wanted.strip("/"))
+            if k in kinds and (not wanted or t.strip("/") == wanted.strip("/"))
         ]
         if len(found) == 1:
             return found[0]
-        problem = (
-            f"several {kind} topics: choose one with {option}" if found else f"no {kind} topic {wanted or ''}"
-        )
+        kind = " or ".join(kinds)
+        if found:
+            raise self.refusal(f"several {kind} topics: choose one with {option}")
+        raise self.refusal(f"no {kind} topic {wanted} for {option}" if wanted else f"no {kind} topic")
+
+    def refusal(self, problem: str) -> UniAdapterError:
+        """An error that says what the bag has or lacks, and lists its topics."""
         listing = "".join(
             f"\n  {topic}  {k}  ({self.counts[topic]} messages)" for topic, k in sorted(self.types.items())
         )
-        raise UniAdapterError(f"{self.path} has {problem.strip()}. Its topics are:{listing or ' none'}")
+        return UniAdapterError(f"{self.path} has {problem}. Its topics are:{listing or ' none'}")
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """These topics' messages, in recorded order."""
         return self._records(self._files.parts, topics)
 
-    def moments(self, topic: str, settings: Settings) -> Iterator[Moment]:
-        """The frames of a cloud topic. Static transforms all come first, as they are latched.
+    def moments(self, topics: str | Topics, settings: Settings) -> Iterator[Moment]:
+        """The frames of a cloud topic, or of a camera's topics.
 
-        Whatever their topics in the bag, transforms are given as `/tf` and `/tf_static`.
+        Static transforms all come first, as they are latched. Whatever their topics in the bag, transforms
+        are given as `/tf` and `/tf_static`.
         """
+        topics = {Role.CLOUD: topics} if isinstance(topics, str) else topics
+        topic = topics.get(Role.CLOUD) or topics[Role.DEPTH]
         parts = [*self._files.earlier_parts(), *self._files.parts]
         static = self._records(parts, self._transform_topics(parts, topic, static=True))
         transforms = [replace(record, topic="/tf_static") for record in static]
         moving = self.records(self._transform_topics(self._files.parts, topic, static=False))
         upcoming = next(moving, None)
-        for clouds in self._bursts(topic, settings):
-            while upcoming and upcoming.time <= clouds[-1].time + TRANSFORM_WAIT * 1e9:
-                if upcoming.time > clouds[0].time - _HISTORY:
+        for captures in _bursts(self._captures(parts, topics, settings), settings):
+            while upcoming and upcoming.time <= captures[-1].points.time + TRANSFORM_WAIT * 1e9:
+                if upcoming.time > captures[0].points.time - _HISTORY:
                     transforms.append(replace(upcoming, topic="/tf"))
                 upcoming = next(moving, None)
-            yield Moment(transforms, clouds)
+            yield Moment(transforms, captures)
             transforms = []
 
     def _records(self, parts: Sequence[Part], topics: Collection[str]) -> Iterator[Record]:
@@ -156,15 +163,46 @@ class Bag:
         )
         return []
 
-    def _bursts(self, topic: str, settings: Settings) -> Iterator[list[Record]]:
-        bursts, frame = Bursts(), list[Record]()
-        for record in self.records([topic]):
-            if not bursts.joins(record.message, record.time / 1e9, settings) and frame:
-                yield frame
-                frame = []
-            frame.append(record)
-        if frame:
+    def _captures(self, parts: Sequence[Part], topics: Topics, settings: Settings) -> Iterator[Capture]:
+        """As the node would join them, with each first CameraInfo known from the start, as if latched."""
+        if Role.DEPTH in topics:
+            _log.info("using %s", ", ".join(f"{name} as {role.setting}" for role, name in topics.items()))
+        synchroniser = Synchroniser(topics)
+        for role in topics.keys() & CALIBRATIONS.values():
+            if first := next(self._records(parts, [topics[role]]), None):
+                synchroniser.add(role, first)
+        colourless = 0
+        for capture in self._joined(synchroniser, settings.stamp_tolerance):
+            if Role.COLOUR in topics and Role.COLOUR not in capture.records:
+                colourless += 1
+            yield capture
+        lead = topics[lead_of(topics)]
+        for count, role in (synchroniser.lost, Role.DEPTH), (colourless, Role.COLOUR):
+            if count and role in topics:
+                partner = topics[Role.DEPTH_INFO if role is synchroniser.lead else role]
+                self._report(f"{count:,} messages of {lead} have none on {partner} within stamp_tolerance")
+
+    def _joined(self, synchroniser: Synchroniser, tolerance: float) -> Iterator[Capture]:
+        for record in self.records(set(synchroniser.topics.values())):
+            yield from synchroniser.take(record.time, tolerance)  # those whose wait was over before it came
+            for role, topic in synchroniser.topics.items():
+                if topic == record.topic:
+                    synchroniser.add(role, record)
+            yield from synchroniser.take(record.time, tolerance)
+        yield from synchroniser.take(math.inf, tolerance)
+
+
+def _bursts(captures: Iterator[Capture], settings: Settings) -> Iterator[list[Capture]]:
+    bursts, frame = Bursts(), list[Capture]()
+    for capture in captures:
+        cloud = capture.records.get(Role.CLOUD)
+        joins = cloud is not None and bursts.joins(cloud.message, cloud.time / 1e9, settings)
+        if frame and not joins:
             yield frame
+            frame = []
+        frame.append(capture)
+    if frame:
+        yield frame
 
 
 def _types(parts: Sequence[Part]) -> dict[str, str]:

@@ -41,7 +41,7 @@ def depth_image(depth: object) -> np.ndarray:
 
 def back_projected(depth: np.ndarray, intrinsics: object) -> np.ndarray:
     """[H, W, 3] points in the optical frame: x right, y down, z ahead. With no reading, (0, 0, 0)."""
-    (fx, skew, cx), (_, fy, cy), _ = _camera_matrix(intrinsics).tolist()
+    (fx, skew, cx), (_, fy, cy), _ = camera_matrix(intrinsics).tolist()
     metres = _metres(depth)
     rows = np.arange(depth.shape[0], dtype=np.float32)[:, None]
     columns = np.arange(depth.shape[1], dtype=np.float32)
@@ -94,7 +94,7 @@ def _metres(depth: np.ndarray) -> np.ndarray:
     return metres
 
 
-def _camera_matrix(intrinsics: object) -> np.ndarray:
+def camera_matrix(intrinsics: object) -> np.ndarray:
     matrix = numbers("intrinsics", intrinsics).astype(np.float64)
     if matrix.shape not in ((3, 3), (9,)):
         raise CloudError(

@@ -1,4 +1,4 @@
-"""An object's photograph, cut from the picture that an organised colour cloud holds."""
+"""An object's photograph, cut from the picture that its cloud holds."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ _MARGIN = 1.2  # the crop's side, over the object's
 _LEAST_PIXELS = 16  # across the object; fewer show less than a rendering does
 _MOST_PIXELS = 448  # across the crop, beyond which pixels are skipped
 _SAMPLED = 256  # points that locate the object in the picture
+_LEAST_SHOWN = 0.5  # share of them that the picture must show
 _STRAY = 1  # percent of them, on each side, that may lie outside the crop's square
 _PICTORIAL = 0.7  # how well a point's place must predict its pixel, as the share of variance explained
 _MOST_BLANK = 0.4  # share of pure black, which drivers send where they have no colour
@@ -23,6 +24,10 @@ def photo_of(cloud: Cloud, rows: np.ndarray, up: np.ndarray) -> np.ndarray | Non
         return None
     rows = rows[:: max(1, len(rows) // _SAMPLED)]
     places = rows if cloud.pixels is None else cloud.pixels[rows]
+    shown = places >= 0  # a separate camera need not see every point
+    if shown.mean() < _LEAST_SHOWN:
+        return None
+    rows, places = rows[shown], places[shown]
     pixels = np.column_stack(np.divmod(places, cloud.picture.shape[1]))  # row and column
     low, high = np.percentile(pixels, [_STRAY, 100 - _STRAY], axis=0)
     if (high - low).max() < _LEAST_PIXELS:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from uniadapter_ros.inputs.bursts import BURST_PAUSE, Bursts
+from uniadapter_ros.inputs.synchroniser import Capture
+from uniadapter_ros.inputs.topics import Role
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.counters import Counters
 
@@ -21,6 +23,7 @@ class Delivery:
     arrived: float = 0.0
     points: int = 0
     continues: bool = False
+    capture: Capture | None = None  # of the first message
 
 
 class Inbox:
@@ -33,13 +36,17 @@ class Inbox:
         self._changed = threading.Condition()
         self._closed = False
 
-    def put(self, message: Any, settings: Settings) -> None:
-        now, points = time.monotonic(), message.width * message.height
+    def put(self, message: Any, settings: Settings, capture: Capture | None = None) -> None:
+        """Queue a cloud or a depth image, with the messages that go with it."""
+        now = time.monotonic()
+        is_cloud = capture is None or Role.CLOUD in capture.records
+        # A compressed image does not tell its size, which is at least a pixel for every few bytes.
+        points = message.width * message.height if hasattr(message, "width") else len(message.data)
         with self._changed:
             self._counts["messages"] += 1
-            joins = self._bursts.joins(message, now, settings)
+            joins = is_cloud and self._bursts.joins(message, now, settings)
             if not (joins and self._frames):
-                self._frames.append(Delivery(continues=joins and points > 0))
+                self._frames.append(Delivery(continues=joins and points > 0, capture=capture))
             frame = self._frames[-1]
             frame.arrived = now
             if len(frame.messages) > settings.max_objects or frame.points > settings.max_points:

@@ -19,8 +19,9 @@ from vision_msgs.msg import Detection3D, Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
 from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.inputs.synchroniser import Capture, Record
 from uniadapter_ros.ros import diagnostics, launching, messages, parameters
-from uniadapter_ros.ros.inputs import LATCHED, CloudInput
+from uniadapter_ros.ros.inputs import LATCHED, SensorInput, check_topics
 from uniadapter_ros.ros.pipeline import Pipeline
 from uniadapter_ros.ros.transform_input import TransformInput
 from uniadapter_ros.ros.worker import Worker
@@ -49,8 +50,9 @@ class AdapterNode(LifecycleNode):
         super().__init__("uniadapter", **options)
         self.pipeline: Pipeline | None = None
         self.busy = False  # a frame, or the loading of a model, was still under way at shutdown
-        self._active: tuple[Worker, CloudInput] | None = None
-        self._stopped: list[CloudInput] = []  # for the input thread to close
+        self._active: tuple[Worker, SensorInput] | None = None
+        self._stopped: list[SensorInput] = []  # for the input thread to close
+        self._calibrations: dict[str, Record] = {}
         self._reports_with_answers = 0
         self._switching = threading.Lock()
         self._given = parameters.declare(self)
@@ -87,6 +89,7 @@ class AdapterNode(LifecycleNode):
 
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
         try:
+            check_topics(self, Settings().updated(self._given))
             self.pipeline = Pipeline(self.get_fully_qualified_name(), self._given)
         except Exception as error:  # rclpy would swallow it without a word
             _log.critical("cannot start: %s", error, exc_info=not isinstance(error, UniAdapterError))
@@ -101,24 +104,23 @@ class AdapterNode(LifecycleNode):
         tree = self._transforms.tree
         worker = Worker(classifier, tree, self.pipeline.recent, self._detections, self._markers)
 
-        def receive(message: Any) -> None:
+        def receive(capture: Capture) -> None:
             self._transforms.poll()  # what was sent before the cloud is known before it
-            worker.inbox.put(message, classifier.settings)
+            worker.inbox.put(capture.points.message, classifier.settings, capture)
 
-        clouds = CloudInput(self, self.inputs, receive)
-        clouds.match(classifier.settings.reliability)
-        self._active = worker, clouds
-        _log.info("listening on %s", clouds.topic)
+        sensor = SensorInput(self, self.inputs, classifier.settings, receive, self._calibrations)
+        self._active = worker, sensor
+        _log.info("listening on %s", sensor.description)
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, state: Any, patience: float | None = None) -> TransitionCallbackReturn:
         with self._switching:
             if not self._active:
                 return TransitionCallbackReturn.SUCCESS
-            worker, clouds = self._active
+            worker, sensor = self._active
             self._active = None
-            clouds.stop()
-            self._stopped.append(clouds)
+            sensor.stop()
+            self._stopped.append(sensor)
         self.busy = not worker.stop(patience)
         return TransitionCallbackReturn.SUCCESS
 
@@ -201,23 +203,24 @@ class AdapterNode(LifecycleNode):
             while self._stopped:
                 self._stopped.pop().close()
             if self._active and self.pipeline:
-                self._active[1].match(self.pipeline.classifier.settings.reliability)
+                self._active[1].tick(self.pipeline.classifier.settings)
 
-    def _name_view(self, worker: Worker, clouds: CloudInput) -> None:
+    def _name_view(self, worker: Worker, sensor: SensorInput) -> None:
         """Say once how rviz can show the answers, when transforms have had a second to arrive."""
         if worker.view_frame:
             self._reports_with_answers += 1
             if self._reports_with_answers == 2:
-                _log.info("%s", launching.View(worker.view_frame, clouds.reliable).line)
+                _log.info("%s", launching.View(worker.view_frame, sensor.reliable).line)
 
     def _report(self) -> None:
         pipeline, active = self.pipeline, self._active
         if pipeline and active:
-            worker, clouds = active
-            if silence := clouds.silence():
+            worker, sensor = active
+            if silence := sensor.silence():
                 _log.warning("%s", silence)
-            self._name_view(worker, clouds)
+            self._name_view(worker, sensor)
             status = pipeline.health.report(pipeline.store.problem, worker.fault, silence or worker.warning)
+            status.values += sensor.values()
         else:
             status = diagnostics.status(self.get_fully_qualified_name(), DiagnosticStatus.WARN, "not active")
         array = DiagnosticArray(status=[status])

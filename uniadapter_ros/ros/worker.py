@@ -5,9 +5,11 @@ import threading
 import time
 from typing import Any
 
+from std_msgs.msg import Header
+
 from uniadapter_ros.classifier import Classifier
 from uniadapter_ros.errors import CloudError, UniAdapterError
-from uniadapter_ros.inputs.frames import read_frame
+from uniadapter_ros.inputs.captures import read_capture
 from uniadapter_ros.inputs.transforms import TRANSFORM_WAIT, TransformTree
 from uniadapter_ros.ros import messages
 from uniadapter_ros.ros.inbox import Delivery, Inbox
@@ -49,8 +51,9 @@ class Worker:
         remaining = len(delivery.messages)
         try:
             with counters.timing("decode"):
-                frame, errors = read_frame(
+                frame, errors = read_capture(
                     delivery.messages,
+                    delivery.capture,
                     self._tree,
                     classifier.settings,
                     wait=TRANSFORM_WAIT,
@@ -67,7 +70,7 @@ class Worker:
             if self._stopped:
                 return
             with counters.timing("publish"):
-                header = delivery.messages[0].header
+                header = Header(stamp=delivery.messages[0].header.stamp, frame_id=frame.frame_id)
                 array = messages.detections(header, predictions)
                 self._detections.publish(array)
                 if self._markers.get_subscription_count():
@@ -79,10 +82,10 @@ class Worker:
             return
         counters.counts.update(answered=remaining, frames=1, objects=len(predictions))
         counters.seconds["total"].append(time.monotonic() - delivery.arrived)
-        self.warning = scene.warning
+        self.warning = scene.warning or frame.warning
         self.view_frame = frame.pose.frame if frame.pose and not frame.warning else frame.frame_id
         for warning in {
-            scene.warning,
+            self.warning,
             *(f"an object is unknown: {p.observation.problem}" for p in predictions if p.observation.problem),
         } - {""}:
             _log.warning("%s", warning)

@@ -21,6 +21,7 @@ class Settings(
     stages.NodeSettings,
     stages.TrackingSettings,
     stages.ObjectSettings,
+    stages.CameraSettings,
     stages.RecognitionSettings,
     stages.EncoderSettings,
 ):

@@ -53,6 +53,23 @@ class RecognitionSettings:
 
 
 @dataclass(frozen=True)
+class CameraSettings:
+    """A camera's topics, live or in a bag."""
+
+    depth_topic: str = setting("", "A depth image to listen on, in place of clouds.", fixed=True)
+    depth_info_topic: str = setting("", "Its CameraInfo. Empty: camera_info beside it.", fixed=True)
+    colour_topic: str = setting("", "A colour image, for the depth or for the clouds' photos.", fixed=True)
+    colour_info_topic: str = setting(
+        "", "The colour camera's CameraInfo. Empty: camera_info beside its image.", fixed=True
+    )
+    mask_topic: str = setting("", "An image with an object id for each pixel; 0 is background.", fixed=True)
+    boxes_topic: str = setting("", "A Detection2DArray, in place of a mask.", fixed=True)
+    stamp_tolerance: float = setting(
+        0.05, "Images and clouds stamped at most this far apart (s) can show one moment.", 0, 10
+    )
+
+
+@dataclass(frozen=True)
 class ObjectSettings:
     """From clouds to objects."""
 

@@ -10,9 +10,11 @@ import numpy as np
 from uniadapter_ros.errors import CloudError, UniAdapterError
 from uniadapter_ros.evaluation.archives import archive_clouds
 from uniadapter_ros.evaluation.datasets import Dataset
-from uniadapter_ros.inputs.bags import CLOUD, Bag, is_bag
+from uniadapter_ros.inputs.bag_topics import input_topics
+from uniadapter_ros.inputs.bags import Bag, is_bag
 from uniadapter_ros.inputs.files import cloud_files, read_cloud
 from uniadapter_ros.inputs.frames import Frame
+from uniadapter_ros.inputs.topics import named_in
 from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.scene import find_objects, lone_object
@@ -58,7 +60,7 @@ def target_shapes(path: Path, topic: str | None, settings: Settings, seed: int) 
 def _objects(path: Path, topic: str | None, settings: Settings) -> Iterator[Observation]:
     if is_bag(path):
         bag, tree, refused = Bag(path), TransformTree(), list[str]()
-        for moment in bag.moments(bag.topic_of(CLOUD, topic, "--topic"), settings):
+        for moment in bag.moments(input_topics(bag, named_in(settings), topic), settings):
             frame, errors = moment.read(tree, settings)
             refused += map(str, errors)
             try:

@@ -1,5 +1,6 @@
 """From stored bytes to messages, by ROS's standard definitions. A bag's own are never parsed."""
 
+import dataclasses
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.inputs.storage.part import MAX_RECORD, Stored
+from uniadapter_ros.inputs.topics import CAMERA_INFO
 
 
 @cache
@@ -44,7 +46,7 @@ def deserialize(stored: Stored, kind: str) -> Any | None:
     data = stored.data
     try:
         if stored.encoding == "ros1":
-            return store.deserialize_ros1(data, kind)
+            return _in_ros2_form(store.deserialize_ros1(data, kind))
         if data.startswith(zstandard.FRAME_HEADER):  # compressed by message; CDR starts with a zero
             if zstandard.frame_content_size(data) > MAX_RECORD:
                 return None
@@ -52,3 +54,11 @@ def deserialize(stored: Stored, kind: str) -> Any | None:
         return store.deserialize_cdr(data, kind)
     except Exception:  # the generated readers raise whatever the damage happens to cause
         return None
+
+
+def _in_ros2_form(message: Any) -> Any:
+    """ROS 1 spells CameraInfo's matrices in capitals."""
+    if message.__msgtype__ != CAMERA_INFO:
+        return message
+    fields = {field.name.casefold(): getattr(message, field.name) for field in dataclasses.fields(message)}
+    return typestore().types[CAMERA_INFO](**{name: fields[name] for name in fields if name != "__msgtype__"})
