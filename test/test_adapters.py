@@ -12,7 +12,7 @@ from support import shape
 from benchmarks import adaptation_targets as targets
 from benchmarks.dense_adapter import DenseAdapter
 from uniadapter_ros import UniAdapterError, make_adapter
-from uniadapter_ros.adapters import uni_adapter
+from uniadapter_ros.adapters import first_order, uni_adapter
 from uniadapter_ros.adapters.base import AdapterState
 from uniadapter_ros.adapters.neighbourhood import largest, strangeness
 from uniadapter_ros.adapters.prototypes import condense
@@ -70,10 +70,49 @@ def test_first_order_smoothing_follows_its_definition_and_stays_near_the_exact(m
     assert np.mean(run(bounded, stream).argmax(1) == exact.argmax(1)) > 0.98
     restored.restore(bounded.state())
     vectors = bounded.state().rows["vectors"]
-    affinity, start = vectors @ vectors.T * (vectors @ vectors.T >= 0.5), softmax(100 * vectors @ text.T, 1)
-    expected = (start + 0.3 * affinity @ start / affinity.sum(1, keepdims=True)).argmax(1)
-    assert (expected != start.argmax(1)).any()
+    expected = first_order_labels(vectors, text)
+    assert (expected != (vectors @ text.T).argmax(1)).any()
     assert all(np.array_equal(each._graph.labels(len(vectors)), expected) for each in (bounded, restored))
+
+
+@pytest.mark.parametrize(("seed", "classes", "noise"), [(0, 1, 1.0), (1, 5, 0.7), (2, 40, 0.7), (3, 40, 1.1)])
+def test_first_order_labels_are_those_of_the_whole_graph_however_little_was_counted(seed, classes, noise):
+    text, stream = synthetic(seed, 260, classes, noise)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(uni_adapter, "MAX_EXACT", 0)
+        patch.setattr(first_order, "_BLOCK", 8)
+        patch.setattr(first_order, "_GROUP", 7)
+        adapter = make_adapter("uni-adapter", text, 120 // classes)
+        for n, embedding in enumerate(stream):
+            adapter.step(embedding)
+            if n % 100 == 99:
+                adapter.restore(adapter.state())
+            vectors = adapter.state().rows["vectors"]
+            assert np.array_equal(adapter._graph.labels(len(vectors)), first_order_labels(vectors, text))
+
+
+def test_a_label_won_by_votes_is_lost_when_unrelated_neighbours_dilute_them(monkeypatch):
+    monkeypatch.setattr(uni_adapter, "MAX_EXACT", 0)
+    monkeypatch.setattr(first_order, "_BLOCK", 4)
+    logits = np.zeros((64, 17))
+    logits[:, 16] = 100  # no class, but it joins them all
+    logits[:4, :8] = 2
+    logits[0, :2] = 10, 9.9
+    logits[1:4, 1] = 20
+    logits[4:, 8:16] = 5
+    adapter = make_adapter("uni-adapter", np.eye(17)[:16], 60)
+    run(adapter, logits[:4])
+    assert adapter._graph.labels(4)[0] == 1
+    run(adapter, logits[4:])
+    assert adapter._graph.labels(64)[0] == 0
+
+
+def first_order_labels(vectors, text):
+    start = softmax(100 * vectors.astype(float) @ text.T, 1)
+    likely = (-start).argsort(1).argsort(1) < first_order.CANDIDATES
+    start *= likely
+    affinity = vectors @ vectors.T * (vectors @ vectors.T >= 0.5)
+    return (likely * (start + 0.3 * affinity @ start / affinity.sum(1, keepdims=True))).argmax(1)
 
 
 def test_smoothing_changes_scores():

@@ -1,109 +1,190 @@
 """Graph smoothing for caches whose graph is too large to store.
 
 Eq. 9 is taken to first order, Z = Z0 + lambda D^-1 A Z0, which is exact where the graph is made of
-cliques. Every edge counts, but none is kept: each prototype holds only its degree, and its
-neighbours' summed votes for its own eight likeliest classes.
+cliques. Every edge counts, but none is kept, and few are ever looked at:
+
+- A prototype holds its neighbours' summed votes, A Z0, for its own eight likeliest classes. Only
+  prototypes that share such a class vote for each other.
+- Its degree, D, takes all prototypes, but only says how much the votes weigh. So it is counted only
+  until no greater degree could change the label.
 """
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
-from uniadapter_ros.adapters.smoothing import GAMMA, LAMBDA, PseudoLabel
+from uniadapter_ros.adapters.base import LOGIT_SCALE, Adapter
+from uniadapter_ros.adapters.smoothing import GAMMA, LAMBDA
 from uniadapter_ros.support.numerics import kernel
 
 CANDIDATES = 8
-_BLOCK = 256  # rows of the graph at a time
-_THREADS = min(os.cpu_count() or 1, 4)  # the pass is bound by memory, which one core cannot saturate
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_THREADS)
+_BLOCK = 512  # prototypes at a time
+_GROUP = 128  # the most classes that are tallied in one pass
+_OVERLAP = 2  # voters that one class adds to a pass also serve later ones, so it may cost this much more
 
 
 class FirstOrderGraph:
     """Offers what `LabelGraph` does, in memory linear in the number of prototypes."""
 
-    def __init__(self, slots: int, classes: int, vectors: np.ndarray, pseudo_label: PseudoLabel) -> None:
-        self._classes, self._pseudo_label, size = classes, pseudo_label, len(vectors)
-        self._candidates = np.zeros((slots, min(CANDIDATES, classes)), np.int64)
-        self._start, self._votes = np.zeros((2, *self._candidates.shape))
+    def __init__(self, slots: int, vectors: np.ndarray, text: Adapter) -> None:
+        """Starts with the [M, d] prototypes `vectors`, to which `text` gives pseudo-labels."""
+        self._text = text
+        self._vectors = vectors
+        self._candidates = np.zeros((slots, min(CANDIDATES, text.classes)), np.int64)
+        self._start = np.zeros(self._candidates.shape)  # Z0
+        self._votes = np.zeros(self._candidates.shape)
+        self._counted = np.zeros(slots, np.int64)  # a degree takes in the slots below this one
         self._degree = np.zeros(slots)
-        for slot, vector in enumerate(vectors):
-            self._label(slot, vector)
-        rows = np.arange(size).repeat(self._candidates.shape[1])
-        start = csr_matrix(
-            (self._start[:size].ravel(), (self._candidates[:size].ravel(), rows)), (classes, size), np.float32
-        )
-        for first in range(0, size, _BLOCK):
-            block = slice(first, min(first + _BLOCK, size))
-            affinity = vectors @ vectors[block].T
-            affinity *= affinity >= GAMMA
-            self._degree[block] = affinity.sum(0, np.float64)
-            self._votes[block] = np.take_along_axis((start @ affinity).T, self._candidates[block], 1)
+        self._labels = np.zeros(slots, np.int64)
+        self._stale = np.ones(slots, bool)
+        for block in _blocks(len(vectors)):
+            self._choose_candidates(block, vectors[block] @ text.class_embeddings.T)
+        for group in _groups(self._candidates[: len(vectors)], text.classes):
+            self._tally(group)
 
     def update(self, vectors: np.ndarray, slot: int, before: np.ndarray) -> None:
-        old, new = np.zeros((2, self._classes))
-        old[self._candidates[slot]] = self._start[slot]
-        self._label(slot, vectors[slot])
-        new[self._candidates[slot]] = self._start[slot]
-        after, rows = vectors[slot].copy(), np.linspace(0, len(vectors), _THREADS + 1).astype(int)
-
-        def move(part: slice) -> tuple[float, np.ndarray]:
-            own = self._candidates[part], self._start[part], self._votes[part], self._degree[part]
-            return _move(vectors[part], before, after, old, new, *own)
-
-        totals, votes = zip(*_pool().map(move, map(slice, rows, rows[1:])), strict=True)
-        self._degree[slot], self._votes[slot] = sum(totals), np.sum(votes, 0)[self._candidates[slot]]
+        """One of the [M, d] prototypes is new, or has changed from `before`."""
+        self._vectors = vectors
+        old = self._pseudo_label(slot)
+        self._choose_candidates(slice(slot, slot + 1), self._text.cosines(vectors[slot])[None])
+        new = self._pseudo_label(slot)
+        own = np.zeros(self._text.classes)
+        rows = self._candidates, self._start, self._votes, self._counted, self._degree, self._stale
+        _move(vectors, slot, before, old, new, own, *rows)
+        self._votes[slot] = own[self._candidates[slot]]
+        self._counted[slot] = self._degree[slot] = 0
+        self._stale[slot] = True
+        if slot == len(vectors) - 1:  # a degree that was whole may lack the newcomer
+            self._stale |= self._counted == slot
 
     def labels(self, size: int) -> np.ndarray:
-        return _labels(self._candidates[:size], self._start, self._votes, self._degree)
+        """The [size] smoothed labels (Eq. 10)."""
+        undecided = self._decide(np.flatnonzero(self._stale[:size]), size)
+        for block in _blocks(size):
+            if not len(undecided):
+                break
+            due = undecided[self._counted[undecided] == block.start]
+            for part in _blocks(len(due)):
+                rows = due[part]
+                affinity = _affinity(self._vectors[rows], self._vectors[block])
+                self._degree[rows] += affinity.sum(1, np.float64)
+            self._counted[due] += _BLOCK
+            undecided = self._decide(undecided, size)
+        self._stale[:size] = False
+        return self._labels[:size].copy()
 
-    def _label(self, slot: int, vector: np.ndarray) -> None:
-        chances, count = self._pseudo_label(vector), self._candidates.shape[1]
-        self._candidates[slot] = np.argpartition(chances, -count)[-count:]
-        self._start[slot] = chances[self._candidates[slot]]
+    def _decide(self, rows: np.ndarray, size: int) -> np.ndarray:
+        """Label these rows. Returns those whose label a greater degree might yet change."""
+        start = self._start.take(rows, 0)
+        votes = self._votes.take(rows, 0)
+        least_degree = np.maximum(self._degree[rows], votes.sum(1))  # no neighbour casts more than one vote
+        best = (start + votes * (LAMBDA / least_degree)[:, None]).argmax(1)
+        self._labels[rows] = self._candidates[rows, best]
+        # A class that wins with votes at their weightiest, and with none, wins at any weight between.
+        return rows[(best != start.argmax(1)) & (self._counted[rows] < size)]
+
+    def _pseudo_label(self, slot: int) -> np.ndarray:
+        """[K], zero but for the candidates."""
+        chances = np.zeros(self._text.classes)
+        chances[self._candidates[slot]] = self._start[slot]
+        return chances
+
+    def _choose_candidates(self, slots: slice, cosines: np.ndarray) -> None:
+        """From their [n, K] cosines with the classes (Eq. 1)."""
+        count = self._candidates.shape[1]
+        logits = (cosines - cosines.max(1, keepdims=True)).astype(np.float32, copy=False)
+        logits *= LOGIT_SCALE
+        candidates = np.argpartition(logits, -count)[:, -count:]
+        weights = np.exp(np.take_along_axis(logits, candidates, 1), dtype=np.float64)
+        self._candidates[slots] = candidates
+        self._start[slots] = weights / np.exp(logits, out=logits).sum(1, keepdims=True)
+
+    def _tally(self, entries: list[np.ndarray]) -> None:
+        """Find the votes for some classes, each given by its flat indices into the candidates."""
+        slots, ranks = np.divmod(np.concatenate(entries), self._candidates.shape[1])
+        columns = np.arange(len(entries)).repeat([len(own) for own in entries])
+        voters, rows = np.unique(slots, return_inverse=True)
+        shares = np.zeros((len(voters), len(entries)), np.float32)
+        shares[rows, columns] = self._start[slots, ranks]
+        votes = np.zeros(shares.shape)
+        for block in _blocks(len(voters)):
+            vectors = self._vectors[voters[block]]
+            votes[block] += _affinity(vectors, vectors) @ shares[block]
+            for earlier in _blocks(block.start):
+                affinity = _affinity(vectors, self._vectors[voters[earlier]])
+                votes[block] += affinity @ shares[earlier]
+                votes[earlier] += affinity.T @ shares[block]
+        self._votes[slots, ranks] = votes[rows, columns]
+
+
+def _groups(candidates: np.ndarray, classes: int) -> Iterator[list[np.ndarray]]:
+    """Classes to tally in one pass, each as its flat indices into the [M, 8] candidates.
+
+    A pass costs the square of its voters, so a class takes along those that add few to them.
+    """
+    counts = np.bincount(candidates.ravel(), minlength=classes)
+    entries = np.split(candidates.ravel().argsort(kind="stable"), counts.cumsum()[:-1])
+    waiting = np.flatnonzero(counts)
+    while len(waiting):
+        group: list[np.ndarray] = []
+        included = np.zeros(len(candidates), bool)
+        lacking = counts.copy()  # how many of each class's voters are not included
+        costs = 1 / counts[waiting]  # the commonest class begins
+        while len(waiting) and len(group) < _GROUP and costs.min() <= _OVERLAP:
+            group.append(entries[waiting[costs.argmin()]])
+            waiting = np.delete(waiting, costs.argmin())
+            voters = group[-1] // candidates.shape[1]
+            lacking -= np.bincount(candidates[voters[~included[voters]]].ravel(), minlength=classes)
+            included[voters] = True
+            size = np.count_nonzero(included)
+            costs = ((size + lacking[waiting]) ** 2 - size**2) / counts[waiting] ** 2
+        yield group
+
+
+def _blocks(size: int) -> Iterator[slice]:
+    return (slice(first, min(first + _BLOCK, size)) for first in range(0, size, _BLOCK))
+
+
+def _affinity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[n, m], between [n, d] and [m, d] prototypes (Eq. 6)."""
+    affinity = first @ second.T
+    affinity *= affinity >= GAMMA
+    return affinity
 
 
 @kernel
 def _move(
     vectors: np.ndarray,
+    slot: int,
     before: np.ndarray,
-    after: np.ndarray,
     old: np.ndarray,
     new: np.ndarray,
+    own: np.ndarray,
     candidates: np.ndarray,
     start: np.ndarray,
     votes: np.ndarray,
+    counted: np.ndarray,
     degree: np.ndarray,
-) -> tuple[float, np.ndarray]:
-    """Update these rows for a moved prototype. Returns their part of its degree and its [K] votes."""
-    own, total = np.zeros(len(old)), np.float64(0)
+    stale: np.ndarray,
+) -> None:
+    """Update the rows that a moved prototype concerns, and add their [K] votes for it to `own`."""
     for i in range(len(vectors)):
-        was, now, row = np.float32(0), np.float32(0), vectors[i]
-        for j in range(len(after)):  # both products in one pass over memory
-            was += row[j] * before[j]
-            now += row[j] * after[j]
-        was, now = was * (was >= GAMMA), now * (now >= GAMMA)
-        if was or now:
-            degree[i] += np.float64(now) - was
-            total += np.float64(now)
-            for c in range(candidates.shape[1]):
-                votes[i, c] += now * new[candidates[i, c]] - was * old[candidates[i, c]]
-                own[candidates[i, c]] += now * start[i, c]
-    return float(total), own
-
-
-@kernel
-def _labels(candidates: np.ndarray, start: np.ndarray, votes: np.ndarray, degree: np.ndarray) -> np.ndarray:
-    labels = np.empty(len(candidates), np.int64)
-    for i in range(len(candidates)):
-        best, weight = -np.inf, LAMBDA / degree[i]
+        shared = 0.0
         for c in range(candidates.shape[1]):
-            if start[i, c] + weight * votes[i, c] > best:
-                best, labels[i] = start[i, c] + weight * votes[i, c], candidates[i, c]
-    return labels
+            k = np.uintp(candidates[i, c])
+            shared += old[k] + new[k]
+        if shared == 0 and counted[i] <= slot:
+            continue
+        was = now = np.float32(0)
+        for j in range(len(before)):  # both products in one pass over memory
+            was += vectors[i, j] * before[j]
+            now += vectors[i, j] * vectors[slot, j]
+        was *= was >= GAMMA
+        now *= now >= GAMMA
+        if was or now:
+            stale[i] = True
+            degree[i] += (np.float64(now) - was) * (slot < counted[i])
+            for c in range(candidates.shape[1]):
+                k = np.uintp(candidates[i, c])
+                votes[i, c] += now * new[k] - was * old[k]
+                own[k] += now * start[i, c]

@@ -33,9 +33,11 @@ class PrototypeAdapter(Adapter):
         self.vectors = np.zeros((slots, self.dimension), np.float32)
         self.owners = np.zeros(slots, np.int64)
         self.counts = np.zeros(slots, np.int64)
-        self.size = 0
-        for slot, owner in enumerate(state.owners):
-            self.put(slot, state.rows["vectors"][slot], owner, state.rows["counts"][slot])
+        self.size = len(state.owners)
+        if self.size:
+            self.vectors[: self.size] = state.rows["vectors"]
+            self.owners[: self.size] = state.owners
+            self.counts[: self.size] = state.rows["counts"]
 
     def _slots_for(self, state: AdapterState) -> int:
         return int(np.maximum(np.bincount(state.owners, minlength=self.classes), self.per_class).sum())

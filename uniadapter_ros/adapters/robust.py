@@ -45,9 +45,14 @@ class RobustAdapter(PrototypeAdapter):
         super().restore(state)
         self._ages[: self.size] = state.rows.get("ages", 0)
         self._lessons[: self.size] = np.clip(state.rows.get("lessons", 0), 0, 1)
+        for slot in range(self.size):
+            self._label(slot)
 
     def put(self, slot: int, vector: np.ndarray, owner: int, count: int = 1) -> None:
         super().put(slot, vector, owner, count)
+        self._label(slot)
+
+    def _label(self, slot: int) -> None:
         self._logits[slot] = _centred_logits(self.cosines(self.vectors[slot]))
         self._pseudo_labels[slot] = shares(self._logits[slot])
         self._raw_labels[slot] = self._logits[slot].argmax()

@@ -9,13 +9,10 @@ Only columns in which those bounds leave some row's argmax open are iterated fur
 are therefore the exact solution's, whatever the history of updates.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
+from uniadapter_ros.adapters.base import Adapter
 from uniadapter_ros.support.numerics import dots, kernel
-
-PseudoLabel = Callable[[np.ndarray], np.ndarray]
 
 GAMMA = 0.5
 LAMBDA = 0.3
@@ -25,97 +22,116 @@ _TIE = 1e-11  # bounds this tight that still overlap are a tie
 class LabelGraph:
     """The thresholded similarity graph of the prototypes, and their smoothed labels."""
 
-    def __init__(self, slots: int, classes: int, vectors: np.ndarray, pseudo_label: PseudoLabel) -> None:
-        """Starts with the [M, d] prototypes `vectors`."""
-        self._pseudo_label = pseudo_label
+    def __init__(self, slots: int, vectors: np.ndarray, text: Adapter) -> None:
+        """Starts with the [M, d] prototypes `vectors`, to which `text` gives pseudo-labels."""
+        self._text = text
         self._affinity = np.zeros((slots, slots), np.float32)
         self._degree = np.zeros(slots)
         # [K, slots] each: Z0, Y and A Y. A class's column is contiguous.
-        self._start, self._solution, self._product = np.zeros((3, classes, slots))
+        self._start, self._solution, self._product = np.zeros((3, text.classes, slots))
         for slot in range(len(vectors)):
             self.update(vectors[: slot + 1], slot, vectors[slot])
 
     def update(self, vectors: np.ndarray, slot: int, before: np.ndarray) -> None:
         """One of the [M, d] prototypes is new, or has changed from `before`."""
-        self._start[:, slot] = self._pseudo_label(vectors[slot])
-        arrays = self._affinity, self._degree, self._start, self._solution, self._product
-        _replace_node(*arrays, slot, dots(vectors, vectors[slot]))  # Eq. 6
+        self._start[:, slot] = self._text.pseudo_label(vectors[slot])
+        size = len(vectors)
+        similarities = dots(vectors, vectors[slot])
+        old = self._affinity[slot, :size].astype(np.float64)
+        new = (similarities * (similarities >= GAMMA)).astype(np.float64)  # Eq. 6
+        self._affinity[slot, :size] = self._affinity[:size, slot] = new
+        self._degree[:size] += new - old
+        self._degree[slot] = new.sum()
+        _replace_node(self._start, self._solution, self._product, slot, self._degree[slot], old, new)
 
     def labels(self, size: int) -> np.ndarray:
         """The [size] smoothed labels (Eq. 10)."""
-        return _solve(self._affinity, self._degree, self._start, self._solution, self._product, size)
+        own = 1 / (1 + LAMBDA) / np.sqrt(self._degree[:size])
+        spread = LAMBDA / (1 + LAMBDA) / self._degree[:size]
+        estimate = np.empty((self._text.classes, size))
+        low, high = np.zeros((2, self._text.classes))
+        labels = np.zeros(size, np.int64)
+        rows = np.arange(size)  # those whose label is still open
+        columns = np.arange(self._text.classes)  # those whose estimate is out of date
+        change = np.empty(size, np.float32)
+        while len(rows):
+            _estimate(self._start, self._solution, self._product, own, spread, columns, estimate, low, high)
+            stale = np.zeros(self._text.classes, bool)
+            rows = rows[: _settle(estimate, low, high, rows, labels, stale)]
+            (columns,) = stale.nonzero()
+            _relax(self._affinity, self._solution, self._product, estimate, columns, change)
+        return labels
 
 
 @kernel
 def _replace_node(
-    affinity: np.ndarray,
-    degree: np.ndarray,
     start: np.ndarray,
     solution: np.ndarray,
     product: np.ndarray,
     slot: int,
-    similarities: np.ndarray,
+    degree: float,
+    old: np.ndarray,
+    new: np.ndarray,
 ) -> None:
-    size = len(similarities)
-    old = affinity[slot, :size].astype(np.float64)
-    new = np.where(similarities >= GAMMA, similarities, np.float32(0)).astype(np.float64)
-    for i in range(size):
-        affinity[slot, i] = affinity[i, slot] = new[i]
-        degree[i] += new[i] - old[i]
-    degree[slot] = total = new.sum()
+    """One prototype's [M] affinities have changed from `old` to `new`."""
     for k in range(len(solution)):
-        column, sums = solution[k], product[k]
-        before = column[slot]
-        column[slot] = others = 0.0
-        for i in range(size):
-            others += new[i] * column[i]
+        before = solution[k, slot]
+        solution[k, slot] = others = 0.0
+        for i in range(len(new)):
+            others += new[i] * solution[k, i]
         # This row's own equation, solved with the other rows held still.
-        after = start[k, slot] / np.sqrt(total) + LAMBDA * others / total
-        after /= 1 + LAMBDA - LAMBDA * new[slot] / total
-        for i in range(size):
-            sums[i] += new[i] * after - old[i] * before
-        column[slot], sums[slot] = after, others + new[slot] * after
+        after = start[k, slot] / np.sqrt(degree) + LAMBDA * others / degree
+        after /= 1 + LAMBDA - LAMBDA * new[slot] / degree
+        for i in range(len(new)):
+            product[k, i] += new[i] * after - old[i] * before
+        solution[k, slot] = after
+        product[k, slot] = others + new[slot] * after
 
 
 @kernel
-def _solve(
-    affinity: np.ndarray,
-    degree: np.ndarray,
+def _estimate(
     start: np.ndarray,
     solution: np.ndarray,
     product: np.ndarray,
-    size: int,
-) -> np.ndarray:
-    classes = len(solution)
-    own, spread = 1 / np.sqrt(degree[:size]) / (1 + LAMBDA), LAMBDA / (1 + LAMBDA) / degree[:size]
-    estimate = np.empty((classes, size))
-    low, high = np.zeros(classes), np.zeros(classes)
-    labels = np.zeros(size, np.int64)
-    rows = np.arange(size)  # those whose label is still open
-    stale = np.ones(classes, np.bool_)
-    change = np.empty(size, np.float32)
-    while len(rows):
-        for k in np.flatnonzero(stale):
-            least, most = np.inf, -np.inf
-            for i in range(size):
-                estimate[k, i] = own[i] * start[k, i] + spread[i] * product[k, i]
-            for i in range(size):
-                gap = estimate[k, i] - solution[k, i]
-                least, most = min(least, gap), max(most, gap)
-            low[k], high[k] = LAMBDA * least, LAMBDA * most
-        stale[:] = False
-        rows = _settle(estimate, low, high, rows, labels, stale)
-        for k in np.flatnonzero(stale):
-            # Over-relaxed: the graph's eigenvalues lie mostly in [0, 1], the largest matter most.
-            for i in range(size):
-                change[i] = (1 + 0.75 * LAMBDA) * (estimate[k, i] - solution[k, i])
-                solution[k, i] += change[i]
-            for i in range(size):
-                total, row = np.float32(0), affinity[i]
-                for j in range(size):
-                    total += row[j] * change[j]
-                product[k, i] += total
-    return labels
+    own: np.ndarray,
+    spread: np.ndarray,
+    columns: np.ndarray,
+    estimate: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> None:
+    """Fill these columns of E, and the bounds on their error."""
+    for k in columns:
+        for i in range(len(own)):
+            estimate[k, i] = own[i] * start[k, i] + spread[i] * product[k, i]
+        least, most = np.inf, -np.inf
+        for i in range(len(own)):
+            gap = estimate[k, i] - solution[k, i]
+            least = gap if gap < least else least
+            most = gap if gap > most else most
+        low[k], high[k] = LAMBDA * least, LAMBDA * most
+
+
+@kernel
+def _relax(
+    affinity: np.ndarray,
+    solution: np.ndarray,
+    product: np.ndarray,
+    estimate: np.ndarray,
+    columns: np.ndarray,
+    change: np.ndarray,
+) -> None:
+    """Move these columns of Y towards E."""
+    for k in columns:
+        # Over-relaxed: the graph's eigenvalues lie mostly in [0, 1], the largest matter most.
+        for i in range(len(change)):
+            change[i] = (1 + 0.75 * LAMBDA) * (estimate[k, i] - solution[k, i])
+            solution[k, i] += change[i]
+        for i in range(len(change)):
+            total = np.float32(0)
+            for j in range(len(change)):
+                total += affinity[i, j] * change[j]
+            product[k, i] += total
 
 
 @kernel
@@ -126,10 +142,10 @@ def _settle(
     rows: np.ndarray,
     labels: np.ndarray,
     stale: np.ndarray,
-) -> np.ndarray:
-    """Label `rows`, and return those left open, having marked the columns that need work."""
-    still_open = np.zeros(len(rows), np.bool_)
-    for n, i in enumerate(rows):
+) -> int:
+    """Label `rows`, and mark the columns that need work. Open rows go to the front; returns how many."""
+    left = 0
+    for i in rows:
         best, floor, first, second = 0, -np.inf, -np.inf, -np.inf
         for k in range(len(estimate)):
             ceiling = estimate[k, i] + high[k]
@@ -141,9 +157,13 @@ def _settle(
         labels[i] = best
         if second < floor:
             continue
+        is_open = False
         for k in range(len(estimate)):
             if k != best and estimate[k, i] + high[k] >= floor:
                 looser = k if high[k] - low[k] > high[best] - low[best] else best
                 if high[looser] - low[looser] > _TIE:
-                    stale[looser] = still_open[n] = True
-    return rows[still_open]
+                    stale[looser] = is_open = True
+        if is_open:
+            rows[left] = i
+            left += 1
+    return left

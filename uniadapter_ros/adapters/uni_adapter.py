@@ -21,16 +21,22 @@ class UniAdapter(PrototypeAdapter):
         super().__init__(class_embeddings, prototypes_per_class)
 
     def restore(self, state: AdapterState) -> None:
-        slots = self._slots_for(state)
+        super().restore(state)
+        slots = len(self.vectors)
+        vectors = self.vectors[: self.size]
         self._graph: LabelGraph | FirstOrderGraph | None = None
         self._labels = np.zeros(slots, np.int64)
-        self._sums = np.zeros((self.classes, self.dimension))  # of the prototypes with each label
-        super().restore(state)
         if self._smoothing:
             kind = LabelGraph if slots <= MAX_EXACT else FirstOrderGraph
             # Bound to the class embeddings and not to this adapter, which can then be freed at once.
-            pseudo_label = Adapter(self.class_embeddings).pseudo_label
-            self._graph = kind(slots, self.classes, self.vectors[: self.size], pseudo_label)
+            self._graph = kind(slots, vectors, Adapter(self.class_embeddings))
+            self._labels[: self.size] = self._graph.labels(self.size)
+        else:
+            self._labels[: self.size] = [self.cosines(vector).argmax() for vector in vectors]
+        self._sums = np.zeros((self.classes, self.dimension))  # of the prototypes with each label
+        labels = self._labels[: self.size]
+        for label in np.unique(labels):
+            self._sums[label] = vectors[labels == label].sum(0, np.float64)
 
     def put(self, slot: int, vector: np.ndarray, owner: int, count: int = 1) -> None:
         before = self.vectors[slot].copy()
