@@ -11,7 +11,7 @@ from support import command, row_of, shape
 from uniadapter_ros import Classifier, Frame, Pose
 from uniadapter_ros.encoders.catalog import AUTO_IMAGE, BUILTIN
 from uniadapter_ros.geometry.sampling import to_unit_sphere
-from uniadapter_ros.recognition.size import Sizes, _density
+from uniadapter_ros.recognition.size import Sizes, _Mixtures
 from uniadapter_ros.support import storage
 from uniadapter_ros.training.everyday import embed
 from uniadapter_ros.vocabulary import prompts
@@ -67,7 +67,8 @@ def test_names_are_found_as_people_type_them(typed, row, head):
 
 def test_a_side_has_a_proper_density():
     errors = np.linspace(-60, 60, 40001)
-    assert sum(_density(error, 0.2, 0.4) for error in errors) * 0.003 == pytest.approx(1, abs=0.01)
+    one_side = _Mixtures(errors[None, None], np.ones((1, 1)), np.full(len(errors), 0.2))
+    assert one_side.densities(np.zeros(1)).sum() * 0.003 == pytest.approx(1, abs=0.01)
 
 
 @given(st.lists(st.floats(0, 1e6), min_size=3, max_size=3))

@@ -184,6 +184,7 @@ class Classifier:
         solids = probe_clouds(2)[:, :, :3] / 2  # or they would be taken for a normalised data set
         for xyz in (solids[0], solids[0], solids[1]):
             scratch.observe(Frame([Cloud(xyz, None, np.zeros(len(xyz)), "label")], pose=Pose()))
+        scratch.recognizer.lead.rehearse()  # the solids may have been strangers, which are not learned
         if self.settings.segment:
             open3d()
 

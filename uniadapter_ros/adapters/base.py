@@ -1,6 +1,8 @@
 """What every adaptation method offers, and the method that does nothing."""
 
+import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from uniadapter_ros.support.numerics import dots, softmax, unit
 from uniadapter_ros.support.storage import Arrays
 
 LOGIT_SCALE = 100.0
+_NOT_FINITE = "the embedding is zero or not finite"
 
 
 @dataclass
@@ -30,6 +33,13 @@ class AdapterState:
         return AdapterState(self.owners[chosen], rows)
 
 
+class Query(NamedTuple):
+    """An embedding as one adapter reads it. Whoever uses it more than once saves the products."""
+
+    vector: np.ndarray  # [d] unit, float32
+    cosines: np.ndarray  # [K]
+
+
 class Adapter:
     """Scores embeddings against class embeddings. This base class is the method `none`."""
 
@@ -43,34 +53,36 @@ class Adapter:
         self.classes, self.dimension = vectors.shape
         self.restore(AdapterState())
 
-    def step(self, embedding: np.ndarray, parts: np.ndarray | None = None) -> np.ndarray:
+    def query(self, embedding: np.ndarray | Query) -> Query:
+        """Check a [d] embedding, and compare it with the classes."""
+        if isinstance(embedding, Query):
+            return embedding
+        vector = np.asarray(embedding, np.float32)
+        if vector.shape != (self.dimension,):
+            raise UniAdapterError(f"expected an embedding of {self.dimension}, not {vector.shape}")
+        length = math.sqrt(vector @ vector)
+        if not 0 < length < np.inf:
+            raise UniAdapterError(_NOT_FINITE)
+        vector = vector / np.float32(length)
+        return Query(vector, self.cosines(vector))
+
+    def step(self, embedding: np.ndarray | Query, parts: np.ndarray | None = None) -> np.ndarray:
         """Learn from one [d] embedding, and return its [K] scores. The label is their argmax."""
-        vector = self._checked(embedding, parts)
-        return self._step(vector, self.cosines(vector), parts)
+        return self._step(*self.query(embedding), _checked(parts))
 
-    def score(self, embedding: np.ndarray, parts: np.ndarray | None = None) -> np.ndarray:
+    def score(self, embedding: np.ndarray | Query, parts: np.ndarray | None = None) -> np.ndarray:
         """The [K] scores of one [d] embedding under what was learned so far. Nothing changes."""
-        vector = self._checked(embedding, parts)
-        return self._score(vector, self.cosines(vector), parts)
+        return self._score(*self.query(embedding), _checked(parts))
 
-    def teach(self, embedding: np.ndarray, probabilities: np.ndarray) -> None:
+    def teach(self, embedding: np.ndarray | Query, probabilities: np.ndarray) -> None:
         """Learn from a better opinion on a [d] embedding: [K] probabilities. Only `robust` does."""
-        vector = self._checked(embedding, None)
+        vector = self.query(embedding).vector
         opinion = np.asarray(probabilities, np.float64)
         if opinion.shape != (self.classes,):
             raise UniAdapterError(f"expected {self.classes} probabilities, not {opinion.shape}")
         if not (opinion >= 0).all() or not 0 < opinion.sum() < np.inf:
             raise UniAdapterError("the probabilities are negative, all zero or not finite")
         self._teach(vector, opinion / opinion.sum())
-
-    def _checked(self, embedding: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
-        vector = np.asarray(embedding, np.float32)
-        if vector.shape != (self.dimension,):
-            raise UniAdapterError(f"expected an embedding of {self.dimension}, not {vector.shape}")
-        length = float(np.sqrt(vector @ vector))
-        if not 0 < length < np.inf or (parts is not None and not np.isfinite(parts).all()):
-            raise UniAdapterError("the embedding is zero or not finite")
-        return vector / np.float32(length)
 
     def cosines(self, vector: np.ndarray) -> np.ndarray:
         """The [K] scores of a unit float32 vector with no adaptation (Eq. 2)."""
@@ -114,3 +126,9 @@ class Adapter:
 
     def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         return cosines
+
+
+def _checked(parts: np.ndarray | None) -> np.ndarray | None:
+    if parts is not None and not np.isfinite(parts).all():
+        raise UniAdapterError(_NOT_FINITE)
+    return parts

@@ -4,7 +4,8 @@ None names a class or depends on an encoder's dimension. The gate's file lists t
 fitted to, and is refused if they differ from these.
 """
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from uniadapter_ros.adapters.neighbourhood import (
     strangeness,
 )
 from uniadapter_ros.adapters.survey import DEBIAS, Prototypes, Survey, shares, survey
-from uniadapter_ros.support.numerics import kernel
 
 CANDIDATES = 8  # classes on which evidence is gathered
 _RECENT = 25.0  # distinct samples
@@ -32,47 +32,47 @@ _STANDARD_LOGIT = 3.0  # logits that one standard deviation is worth
 
 
 class Logits(NamedTuple):
-    """What the text logits say about one class."""
+    """What the text logits say about the C candidates. Each field is [C]."""
 
-    log_chance: float
-    log_debiased_chance: float
-    log_standard_chance: float
-    is_first: float
-    bias: float
-    log_spread: float  # over that of all classes
-    standard_score: float
-    percentile: float  # among the prototypes' logits for it
-    over_record: float  # above the highest of them, in standard deviations
-    over_repeat: float  # above earlier views of this object
-    over_near: float  # above the neighbours
-    over_wide: float
-    wide_score: float  # the same, in their standard deviations
+    log_chance: np.ndarray
+    log_debiased_chance: np.ndarray
+    log_standard_chance: np.ndarray
+    is_first: np.ndarray
+    bias: np.ndarray
+    log_spread: np.ndarray  # over that of all classes
+    standard_score: np.ndarray
+    percentile: np.ndarray  # among the prototypes' logits for it
+    over_record: np.ndarray  # above the highest of them, in standard deviations
+    over_repeat: np.ndarray  # above earlier views of this object
+    over_near: np.ndarray  # above the neighbours
+    over_wide: np.ndarray
+    wide_score: np.ndarray  # the same, in their standard deviations
 
 
 class Members(NamedTuple):
-    """What the prototypes that bear one class's label say."""
+    """What the prototypes that bear a candidate's label say. Each field is [3, C], a row a labelling."""
 
-    log_share: float
-    log_recent_share: float
-    log_latest_share: float
-    log_near_votes: float
-    log_wide_votes: float
-    affinity: float  # their shrunk mean cosine with the sample
-    log_nearest: float  # squared distance to the nearest, over that to the nearest of any label
-    remoteness: float  # root mean squared distance to them and the sample itself, over that to all (Eq. 12)
+    log_share: np.ndarray
+    log_recent_share: np.ndarray
+    log_latest_share: np.ndarray
+    log_near_votes: np.ndarray
+    log_wide_votes: np.ndarray
+    affinity: np.ndarray  # their shrunk mean cosine with the sample
+    log_nearest: np.ndarray  # squared distance to the nearest, over that to the nearest of any label
+    remoteness: np.ndarray  # root mean squared distance to them and the sample, over that to all (Eq. 12)
 
 
 class Lessons(NamedTuple):
-    """What the prototypes that were taught as one class say."""
+    """What the prototypes that were taught as a candidate say. Each field is [C]."""
 
-    log_count: float
-    near_votes: float
-    log_near_votes: float
-    log_wide_votes: float
-    log_confusion: float  # their share of the lessons that the encoder names as it names the sample
-    affinity: float
-    closeness: float  # squared distance to the nearest prototype, over that to the nearest of them
-    own_lesson: float  # on an earlier view of this object
+    log_count: np.ndarray
+    near_votes: np.ndarray
+    log_near_votes: np.ndarray
+    log_wide_votes: np.ndarray
+    log_confusion: np.ndarray  # their share of the lessons that the encoder names as it names the sample
+    affinity: np.ndarray
+    closeness: np.ndarray  # squared distance to the nearest prototype, over that to the nearest of them
+    own_lesson: np.ndarray  # on an earlier view of this object
 
 
 class Variety(NamedTuple):
@@ -121,15 +121,37 @@ class Reading(NamedTuple):
 
 
 class _Voters(NamedTuple):
-    """Ways to weigh the prototypes. Each is [M]; all but the last two sum to 1."""
+    """Ways to weigh the prototypes, each [M]; or their totals over some of the prototypes."""
 
-    lasting: np.ndarray
+    lasting: np.ndarray  # these five sum to 1
     recent: np.ndarray
     latest: np.ndarray
     near: np.ndarray
     wide: np.ndarray
-    near_lessons: np.ndarray
-    wide_lessons: np.ndarray
+    fading: np.ndarray
+    faded_cosines: np.ndarray
+    faded_distances: np.ndarray
+
+
+class _Teachers(NamedTuple):
+    """Ways to weigh the T lessons, each [T]; or their totals over some of the lessons."""
+
+    sureness: np.ndarray
+    near: np.ndarray
+    wide: np.ndarray
+    alike: np.ndarray  # by the sample's chance of the label that the encoder gave the lesson
+    cosines: np.ndarray
+    own: np.ndarray  # only a lesson on an earlier view of this object
+
+
+class _Taught(NamedTuple):
+    """The T prototypes that are lessons."""
+
+    owners: np.ndarray
+    distances: np.ndarray
+    least: float  # of those
+    agreed: float  # the summed sureness of those that the encoder names as they were taught
+    teachers: _Teachers
 
 
 class _Chances(NamedTuple):
@@ -146,308 +168,262 @@ EVIDENCE = (
     *(f"taught_{field}" for field in Lessons._fields),
 )
 STATISTICS = (*Variety._fields, *Familiarity._fields)
-_EVIDENCE_COUNT = len(EVIDENCE)
-_STATISTICS_COUNT = len(STATISTICS)
 _REMOTENESS = EVIDENCE.index("raw_remoteness")
+_NO_LESSONS = np.zeros((len(Lessons._fields), CANDIDATES))
+_Distance = TypeVar("_Distance", float, np.ndarray)
 
 
-@kernel
 def read_cache(prototypes: Prototypes, placement: Placement, own: np.ndarray) -> Reading:
     """The evidence on a sample with this placement, whose centred [K] text logits are `own`."""
-    usual = survey(prototypes, placement.fading)
+    count = float(placement.fading.sum())
     near = neighbours(placement)
-    voters = _voters(prototypes, placement, near)
+    voters = _voters(prototypes, placement, near, count)
+    usual = survey(prototypes, voters.lasting, count)
     chances = _chances(own, usual)
-    candidates = _candidates(prototypes, usual, voters, chances)
-    evidence = np.empty((len(candidates), _EVIDENCE_COUNT), np.float32)
-    size = len(prototypes.ages)
-    raw = np.empty(size)
-    debiased = np.empty(size)
-    standard = np.empty(size)
-    for row, k in enumerate(candidates):
-        for i in range(size):
-            raw[i] = prototypes.raw_labels[i] == k
-            debiased[i] = usual.scales[i] * prototypes.pseudo_labels[i, k] * usual.corrections[k]
-            standard[i] = usual.standard_labels[i] == k
-        rest = _fill(evidence[row], _logits(k, own, chances, prototypes, placement, usual, voters))
-        rest = _fill(rest, _members(raw, 1.0 * (own[k] == own.max()), placement, voters))
-        rest = _fill(rest, _members(debiased, 1.0 * chances.debiased[k], placement, voters))
-        rest = _fill(rest, _members(standard, 1.0 * chances.standard[k], placement, voters))
-        _fill(rest, _lessons(k, chances, prototypes, placement, voters))
-    statistics = np.empty(_STATISTICS_COUNT, np.float32)
-    rest = _fill(statistics, _variety(prototypes, placement, usual))
-    _fill(rest, _familiarity(own, prototypes, placement, usual, voters, near))
+    taught = _taught(prototypes, placement, chances)
+    candidates = _candidates(prototypes, usual, voters, taught, chances)
+    theirs = _Chances(*(each[candidates] for each in chances))
+    is_first = own[candidates] == own[own.argmax()]
+    weights = np.array(voters).T
+
+    logits = _logits(candidates, own, is_first, theirs, prototypes, placement, usual, weights)
+    members = _members(candidates, is_first, theirs, prototypes, placement, usual, weights)
+    by_labelling = np.array(members).swapaxes(0, 1).reshape(-1, len(candidates))
+    lessons = _lessons(candidates, taught, placement) if taught else _NO_LESSONS[:, : len(candidates)]
+    evidence = np.concatenate([logits, by_labelling, lessons]).T.astype(np.float32, order="C")
+    variety = _variety(placement, usual, taught, count)
+    familiarity = _familiarity(own, prototypes, placement, usual, voters, taught, near)
+    statistics = np.array(variety + familiarity, np.float32)
     return Reading(candidates, evidence, statistics, _paper_scores(evidence[:, _REMOTENESS]))
 
 
-@kernel
 def _paper_scores(remoteness: np.ndarray) -> np.ndarray:
     """The paper's cache score of each candidate, at a weight that is not fitted.
 
     It favours a newcomer, and steadies the gate on sensors unlike those that it was fitted on. A class with
     no prototype counts as an average one, where the paper rules it out.
     """
-    scores = np.empty(len(remoteness), np.float32)
-    for row in range(len(remoteness)):
-        scores[row] = -_PAPER_WEIGHT * min(remoteness[row], 1.0) ** 2
-    return scores
+    return -_PAPER_WEIGHT * np.minimum(remoteness, 1.0) ** 2
 
 
-@kernel
-def _voters(prototypes: Prototypes, placement: Placement, near: np.ndarray) -> _Voters:
-    size = len(prototypes.ages)
-    sharp = np.zeros(size)
-    broad = np.zeros(size)
-    for i in near:
-        sharp[i] = np.exp(_NEAR * placement.cosines[i])
-        broad[i] = np.exp(_WIDE * placement.cosines[i])
-    near_lessons = np.zeros(size)
-    wide_lessons = np.zeros(size)
-    least = _nearest_lesson(prototypes, placement)
-    reach = _REACH * (least + REPEAT * placement.variance + TINY)
-    for i in range(size):
-        if prototypes.lessons[i] > 0:
-            further = min((placement.distances[i] - least) / reach, 100.0)
-            near_lessons[i] = prototypes.lessons[i] * np.exp(-further)
-            wide_lessons[i] = prototypes.lessons[i] * np.exp(-further / 4)
+def _voters(prototypes: Prototypes, placement: Placement, near: np.ndarray, count: float) -> _Voters:
+    cosines = placement.cosines[near]
+    sharp = np.zeros(len(prototypes.ages))
+    broad = np.zeros(len(prototypes.ages))
+    sharp[near] = _normalised(np.exp(_NEAR * cosines))
+    broad[near] = _normalised(np.exp(_WIDE * cosines))
     return _Voters(
-        lasting=_normalised(placement.fading),
+        lasting=placement.fading / count,
         recent=_normalised(fade(prototypes.ages, _RECENT)),
         latest=_normalised(fade(prototypes.ages, _JUST_NOW)),
-        near=_normalised(sharp),
-        wide=_normalised(broad),
-        near_lessons=near_lessons,
-        wide_lessons=wide_lessons,
+        near=sharp,
+        wide=broad,
+        fading=placement.fading,
+        faded_cosines=placement.fading * placement.cosines,
+        faded_distances=placement.fading * placement.distances,
     )
 
 
-@kernel
+def _taught(prototypes: Prototypes, placement: Placement, chances: _Chances) -> _Taught | None:
+    (slots,) = prototypes.lessons.nonzero()
+    if not len(slots):
+        return None
+    sureness = prototypes.lessons[slots]
+    distances = placement.distances[slots]
+    owners = prototypes.owners[slots]
+    raw_labels = prototypes.raw_labels[slots]
+    least = float(distances[distances.argmin()])
+    reach = _REACH * (least + REPEAT * placement.variance + TINY)
+    nearer = np.maximum((least - distances) / reach, -100.0)
+    repeated = placement.nearest if placement.novelty < REPEAT else -1
+    teachers = _Teachers(
+        sureness=sureness,
+        near=sureness * np.exp(nearer),
+        wide=sureness * np.exp(nearer / 4),
+        alike=sureness * chances.raw[raw_labels],
+        cosines=sureness * placement.cosines[slots],
+        own=sureness * (slots == repeated),
+    )
+    return _Taught(owners, distances, least, sureness.dot(owners == raw_labels), teachers)
+
+
 def _chances(own: np.ndarray, usual: Survey) -> _Chances:
-    debiased = np.empty(len(own), np.float32)
-    standard = np.empty(len(own), np.float32)
-    for k in range(len(own)):
-        debiased[k] = own[k] - DEBIAS * usual.bias[k]
-        standard[k] = _STANDARD_LOGIT * debiased[k] / usual.spread[k]
-    return _Chances(shares(own), shares(debiased), shares(standard))
+    debiased = own - DEBIAS * usual.bias
+    return _Chances(*shares(np.array([own, debiased, _STANDARD_LOGIT * debiased / usual.spread])))
 
 
-@kernel
-def _candidates(prototypes: Prototypes, usual: Survey, voters: _Voters, chances: _Chances) -> np.ndarray:
+def _candidates(
+    prototypes: Prototypes, usual: Survey, voters: _Voters, taught: _Taught | None, chances: _Chances
+) -> np.ndarray:
     """The classes for which anything speaks, the encoder's choice first."""
     classes = len(chances.raw)
-    support = np.empty(classes)
-    for k in range(classes):
-        support[k] = 2 * chances.raw[k] + chances.debiased[k] + chances.standard[k] / 2
-    taught = voters.wide_lessons.sum() + TINY
-    for i in range(len(prototypes.ages)):
-        support[prototypes.raw_labels[i]] += (voters.wide[i] + voters.recent[i]) / 4
-        support[usual.standard_labels[i]] += voters.wide[i] / 4
-        support[prototypes.owners[i]] += voters.wide_lessons[i] / taught + voters.near_lessons[i]
-    support[largest(chances.raw, 1)[0]] = np.inf
+    votes = np.bincount(prototypes.raw_labels, voters.wide + voters.recent, classes)
+    votes += np.bincount(usual.standard_labels, voters.wide, classes)
+    support = votes / 4 + 2 * chances.raw + chances.debiased + chances.standard / 2
+    if taught:
+        teachers = taught.teachers
+        advice = teachers.wide / (teachers.wide.sum() + TINY) + teachers.near
+        support += np.bincount(taught.owners, advice, classes)
+    support[chances.raw.argmax()] = np.inf
     return largest(support, min(classes, CANDIDATES))
 
 
-@kernel
 def _logits(
-    k: int,
+    candidates: np.ndarray,
     own: np.ndarray,
+    is_first: np.ndarray,
     chances: _Chances,
     prototypes: Prototypes,
     placement: Placement,
     usual: Survey,
-    voters: _Voters,
+    weights: np.ndarray,
 ) -> Logits:
-    percentile = over_near = over_wide = wide_squares = 0.0
-    over_record = np.inf
-    for i in range(len(prototypes.ages)):
-        over = own[k] - prototypes.logits[i, k]
-        percentile += voters.lasting[i] * (over > 0)
-        over_near += voters.near[i] * over
-        over_wide += voters.wide[i] * over
-        wide_squares += voters.wide[i] * over**2
-        over_record = min(over_record, over)
-    over_repeat = 0.0
-    if placement.novelty < REPEAT:
-        views = prototypes.counts[placement.nearest]
-        over_repeat = (own[k] - prototypes.logits[placement.nearest, k]) * views / (views + 1)
-    wide_variance = max(wide_squares - over_wide**2, 0.0) + 0.1 * usual.spread[k] ** 2
+    """`chances` are those of the candidates, and `weights` the [M, 8] voters."""
+    logits = own[candidates]
+    bias = usual.bias[candidates]
+    spread = usual.spread[candidates]
+    over = logits[:, None] - prototypes.logits.T[candidates]  # [C, M]
+    totals = _Voters(*(np.array([over, over * over, over > 0], np.float64) @ weights).transpose(2, 0, 1))
+    over_wide = totals.wide[0]
+    wide_variance = np.maximum(totals.wide[1] - over_wide * over_wide, 0.0) + 0.1 * spread * spread
+    views = int(prototypes.counts[placement.nearest]) if placement.novelty < REPEAT else 0
+    log_chances = np.log(np.array(chances, np.float64) + TINY)
     return Logits(
-        log_chance=np.log(chances.raw[k] + TINY),
-        log_debiased_chance=np.log(chances.debiased[k] + TINY),
-        log_standard_chance=np.log(chances.standard[k] + TINY),
-        is_first=1.0 * (own[k] == own.max()),
-        bias=1.0 * usual.bias[k],
-        log_spread=np.log(1.0 * len(own) * usual.spread[k] / usual.spread.sum()),
-        standard_score=np.arcsinh(1.0 * (own[k] - usual.bias[k]) / usual.spread[k]),
-        percentile=percentile,
-        over_record=np.arcsinh(over_record / usual.spread[k]),
-        over_repeat=over_repeat,
-        over_near=over_near,
+        log_chance=log_chances[0],
+        log_debiased_chance=log_chances[1],
+        log_standard_chance=log_chances[2],
+        is_first=is_first,
+        bias=bias,
+        log_spread=np.log(spread * (len(own) / float(usual.spread.sum()))),
+        standard_score=np.arcsinh((logits - bias) / spread),
+        percentile=totals.lasting[2],
+        over_record=np.arcsinh(over.min(1) / spread),
+        over_repeat=over[:, placement.nearest] * (views / (views + 1)),
+        over_near=totals.near[0],
         over_wide=over_wide,
         wide_score=np.arcsinh(over_wide / np.sqrt(wide_variance)),
     )
 
 
-@kernel
-def _members(belonging: np.ndarray, own_belonging: float, placement: Placement, voters: _Voters) -> Members:
-    """`belonging` is how far each of the [M] prototypes bears the label."""
+def _members(
+    candidates: np.ndarray,
+    is_first: np.ndarray,
+    chances: _Chances,
+    prototypes: Prototypes,
+    placement: Placement,
+    usual: Survey,
+    weights: np.ndarray,
+) -> Members:
+    """`chances` are those of the candidates, and `weights` the [M, 8] voters."""
+    column = candidates[:, None]
+    belonging = np.empty((3, len(candidates), len(weights)))  # how far each prototype bears each label
+    belonging[0] = prototypes.raw_labels == column
+    belonging[1] = prototypes.pseudo_labels.T[candidates] * usual.corrections[column] * usual.scales
+    belonging[2] = usual.standard_labels == column
+    own_belonging = np.array([is_first, chances.debiased, chances.standard])
+    totals = _Voters(*np.ascontiguousarray((belonging @ weights).transpose(2, 0, 1)))
     typical = placement.offset + placement.variance + TINY  # the mean squared distance to a prototype
-    count = cosines = distances = 0.0
-    least = 2 * typical
-    for i in range(len(belonging)):
-        weight = belonging[i] * placement.fading[i]
-        count += weight
-        cosines += weight * placement.cosines[i]
-        distances += weight * placement.distances[i]
-        if belonging[i] > 0.5:
-            least = min(least, placement.distances[i])
+    least = _least(belonging > 0.5, placement.distances, 2 * typical)
     return Members(
-        log_share=np.log(_dot(belonging, voters.lasting) + _FLOOR / 3),
-        log_recent_share=np.log(_dot(belonging, voters.recent) + _FLOOR),
-        log_latest_share=np.log(_dot(belonging, voters.latest) + _FLOOR),
-        log_near_votes=np.log(_dot(belonging, voters.near) + _FLOOR),
-        log_wide_votes=np.log(_dot(belonging, voters.wide) + _FLOOR),
-        affinity=cosines / (count + 2),
-        log_nearest=_log_over_nearest(least, placement),
-        remoteness=np.sqrt((distances / typical + 0.2) / (count + own_belonging + 0.1)),
+        log_share=np.log(totals.lasting + _FLOOR / 3),
+        log_recent_share=np.log(totals.recent + _FLOOR),
+        log_latest_share=np.log(totals.latest + _FLOOR),
+        log_near_votes=np.log(totals.near + _FLOOR),
+        log_wide_votes=np.log(totals.wide + _FLOOR),
+        affinity=totals.faded_cosines / (totals.fading + 2),
+        log_nearest=np.log(_over_nearest(least, placement)),
+        remoteness=np.sqrt((totals.faded_distances / typical + 0.2) / (totals.fading + own_belonging + 0.1)),
     )
 
 
-@kernel
-def _lessons(
-    k: int, chances: _Chances, prototypes: Prototypes, placement: Placement, voters: _Voters
-) -> Lessons:
-    count = near = wide = alike = all_alike = cosines = own_lesson = 0.0
-    least = 2 * (placement.offset + placement.variance)
-    for i in range(len(prototypes.ages)):
-        sureness = prototypes.lessons[i]
-        resemblance = sureness * chances.raw[prototypes.raw_labels[i]]
-        all_alike += resemblance
-        if sureness > 0 and prototypes.owners[i] == k:
-            count += sureness
-            near += voters.near_lessons[i]
-            wide += voters.wide_lessons[i]
-            alike += resemblance
-            cosines += sureness * placement.cosines[i]
-            least = min(least, placement.distances[i])
-            if i == placement.nearest and placement.novelty < REPEAT:
-                own_lesson = sureness
-    near_votes = near / (voters.near_lessons.sum() + 0.3)
+def _lessons(candidates: np.ndarray, taught: _Taught, placement: Placement) -> Lessons:
+    belonging = taught.owners == candidates[:, None]  # [C, T]
+    weights = np.array(taught.teachers)
+    totals = _Teachers(*weights @ belonging.T)
+    of_all = _Teachers(*weights.sum(1).tolist())
+    least = _least(belonging, taught.distances, 2 * (placement.offset + placement.variance))
+    near_votes = totals.near / (of_all.near + 0.3)
     return Lessons(
-        log_count=np.log1p(count),
+        log_count=np.log1p(totals.sureness),
         near_votes=near_votes,
         log_near_votes=np.log1p(near_votes / _FLOOR),
-        log_wide_votes=np.log1p(wide / (voters.wide_lessons.sum() + 0.3) / _FLOOR),
-        log_confusion=np.log1p(alike / (all_alike + 1) / _FLOOR),
-        affinity=cosines / (count + 2),
-        closeness=np.exp(-_log_over_nearest(least, placement)) if count else 0.0,
-        own_lesson=own_lesson,
+        log_wide_votes=np.log1p(totals.wide / ((of_all.wide + 0.3) * _FLOOR)),
+        log_confusion=np.log1p(totals.alike / ((of_all.alike + 1) * _FLOOR)),
+        affinity=totals.cosines / (totals.sureness + 2),
+        closeness=(totals.sureness > 0) / _over_nearest(least, placement),
+        own_lesson=totals.own,
     )
 
 
-@kernel
-def _variety(prototypes: Prototypes, placement: Placement, usual: Survey) -> Variety:
+def _variety(placement: Placement, usual: Survey, taught: _Taught | None, count: float) -> Variety:
     classes = len(usual.bias)
-    count = placement.fading.sum()
-    spread = _dot(usual.spread, usual.spread) / classes + 0.05
-    bias = _dot(usual.bias, usual.bias) / classes + 0.05
-    lessons = agreed = 0.0
-    for i in range(len(prototypes.ages)):
-        lessons += prototypes.lessons[i]
-        agreed += prototypes.lessons[i] * (prototypes.owners[i] == prototypes.raw_labels[i])
+    spread = float(usual.spread.dot(usual.spread)) / classes + 0.05
+    bias = float(usual.bias.dot(usual.bias)) / classes + 0.05
+    lessons = float(taught.teachers.sureness.sum()) if taught else 0.0
+    agreed = taught.agreed if taught else 0.0
     return Variety(
-        log_count=np.log(count),
-        scarcity=1 / np.sqrt(count),
-        log_classes=np.log(classes),
-        log_variance=np.log(placement.variance + 0.01),
+        log_count=math.log(count),
+        scarcity=1 / math.sqrt(count),
+        log_classes=math.log(classes),
+        log_variance=math.log(placement.variance + 0.01),
         raw_prior_entropy=_entropy(usual.raw_prior),
         prior_entropy=_entropy(usual.prior),
-        log_raw_concentration=np.log(_dot(usual.raw_prior, usual.raw_prior)),
-        log_concentration=np.log(_dot(usual.prior, usual.prior)),
-        log_spread=np.log(spread),
-        log_spread_over_bias=np.log(spread / bias),
+        log_raw_concentration=math.log(usual.raw_prior.dot(usual.raw_prior)),
+        log_concentration=math.log(usual.prior.dot(usual.prior)),
+        log_spread=math.log(spread),
+        log_spread_over_bias=math.log(spread / bias),
         raw_sureness=usual.raw_sureness,
         sureness=usual.sureness,
-        log_lessons=np.log1p(lessons),
+        log_lessons=math.log1p(lessons),
         teacher_agreement=(2 * agreed - lessons) / (lessons + 2),
     )
 
 
-@kernel
 def _familiarity(
     own: np.ndarray,
     prototypes: Prototypes,
     placement: Placement,
     usual: Survey,
     voters: _Voters,
+    taught: _Taught | None,
     near: np.ndarray,
 ) -> Familiarity:
     strange = strangeness(prototypes.vectors, near, placement.distances)
     variance = placement.variance + 0.003
-    surprise = alignment = 0.0
-    for k in range(len(own)):
-        surprise += ((own[k] - usual.bias[k]) / usual.spread[k]) ** 2 / len(own)
-    for i in range(len(prototypes.ages)):
-        alignment += voters.lasting[i] * placement.cosines[i] ** 2
+    cosines = placement.cosines
+    standard_scores = (own - usual.bias) / usual.spread
     return Familiarity(
-        log_novelty=np.log(placement.novelty + 0.01),
-        is_repeat=1.0 * (placement.novelty < REPEAT),
-        log_offset=np.log(placement.offset / variance + 0.1),
-        log_nearest=np.log(placement.distances[near[0]] / variance + 0.02),
-        log_alignment=np.log(alignment + 1e-3),
-        near_similarity=_dot(voters.near, placement.cosines),
-        wide_similarity=_dot(voters.wide, placement.cosines),
-        recent_similarity=_dot(voters.recent, placement.cosines),
-        latest_similarity=_dot(voters.latest, placement.cosines),
-        log_surprise=np.log(surprise + 0.1),
+        log_novelty=math.log(placement.novelty + 0.01),
+        is_repeat=float(placement.novelty < REPEAT),
+        log_offset=math.log(placement.offset / variance + 0.1),
+        log_nearest=math.log(placement.distances[near[0]] / variance + 0.02),
+        log_alignment=math.log(voters.lasting.dot(cosines * cosines) + 1e-3),
+        near_similarity=voters.near.dot(cosines),
+        wide_similarity=voters.wide.dot(cosines),
+        recent_similarity=voters.recent.dot(cosines),
+        latest_similarity=voters.latest.dot(cosines),
+        log_surprise=math.log(float(standard_scores.dot(standard_scores)) / len(own) + 0.1),
         strange_nearest=strange.nearest,
         strange_mean=strange.mean,
         strange_residual=strange.residual,
-        lesson_closeness=np.exp(-_log_over_nearest(_nearest_lesson(prototypes, placement), placement)),
+        lesson_closeness=1 / _over_nearest(taught.least, placement) if taught else 0.0,
     )
 
 
-@kernel
-def _nearest_lesson(prototypes: Prototypes, placement: Placement) -> float:
-    """The squared distance to it, which is infinite if there is none."""
-    least = np.inf
-    for i in range(len(prototypes.ages)):
-        if prototypes.lessons[i] > 0:
-            least = min(least, placement.distances[i])
-    return least
+def _least(chosen: np.ndarray, distances: np.ndarray, most: float) -> np.ndarray:
+    """The least of the [M] distances that each row of [..., M] booleans chooses, and at most `most`."""
+    return np.where(chosen, distances, most).min(-1, initial=most)
 
 
-@kernel
-def _log_over_nearest(distance: float, placement: Placement) -> float:
+def _over_nearest(distance: _Distance, placement: Placement) -> _Distance:
     floor = REPEAT * placement.variance + TINY
-    return float(np.log((distance + floor) / (placement.distances[placement.nearest] + floor)))
+    return (distance + floor) / (float(placement.distances[placement.nearest]) + floor)
 
 
-@kernel
 def _entropy(probabilities: np.ndarray) -> float:
     """From 0 to 1."""
-    total = 0.0
-    for share in probabilities:
-        total -= share * np.log(share + 1e-12)
-    return float(total / np.log(max(len(probabilities), 2)))
+    return -float(probabilities.dot(np.log(probabilities + 1e-12))) / math.log(max(len(probabilities), 2))
 
 
-@kernel
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
-
-
-@kernel
 def _normalised(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
-
-
-@kernel
-def _fill(row: np.ndarray, values: tuple[float, ...]) -> np.ndarray:
-    """Write the values at the start of `row`, and return the rest of it."""
-    for column in range(len(values)):
-        row[column] = values[column]
-    return row[len(values) :]

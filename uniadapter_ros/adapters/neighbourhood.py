@@ -1,5 +1,6 @@
 """Where a sample lies among `robust`'s M prototypes. No class is involved."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ REPEAT = 0.03  # a sample of less novelty is another view of a known object
 _LEAST_VARIANCE = 0.1  # for novelty, since a cache of one object has no variety
 _AGE_PENALTY = 0.05  # the cosine that a neighbour loses over MEMORY
 _RIDGE = 0.02  # of the mean squared distance in a neighbourhood
+_LEAST_FADING = -30.0  # its logarithm
 TINY = 1e-4  # a squared distance that is as good as none
 
 
@@ -35,142 +37,122 @@ class Strangeness(NamedTuple):
     residual: float  # what is left when each is written as a mixture of the others
 
 
-@kernel
 def place(vectors: np.ndarray, ages: np.ndarray, sample: np.ndarray) -> Placement:
     """Compare a unit [d] sample with unit [M, d] prototypes."""
-    size, dimension = vectors.shape
     fading = fade(ages, MEMORY)
-    count = fading.sum()
-    mean = np.zeros(dimension, np.float32)
-    for i in range(size):
-        weight = np.float32(fading[i] / count)
-        for j in range(dimension):
-            mean[j] += weight * vectors[i, j]
-    offset = 0.0
-    for j in range(dimension):
-        offset += (sample[j] - mean[j]) ** 2
-    distances = np.empty(size)
-    cosines = np.empty(size)
-    variance = 0.0
-    nearest = 0
-    for i in range(size):
-        apart = radius = np.float32(0)
-        for j in range(dimension):
-            apart += (vectors[i, j] - sample[j]) ** 2
-            radius += (vectors[i, j] - mean[j]) ** 2
-        distances[i] = apart
-        cosines[i] = (radius + offset - apart) / (2 * np.sqrt(radius * offset) + TINY)
-        variance += radius * fading[i] / count
-        if apart < distances[nearest]:
-            nearest = i
-    novelty = distances[nearest] / (2 * max(variance, _LEAST_VARIANCE))
+    mean = np.zeros(len(sample), np.float32)
+    distances = np.empty(len(vectors))
+    cosines = np.empty(len(vectors))
+    variance, offset = _compare(vectors, fading / fading.sum(), sample, mean, distances, cosines)
+    nearest = int(distances.argmin())
+    novelty = float(distances[nearest]) / (2 * max(variance, _LEAST_VARIANCE))
     return Placement(fading, distances, cosines, variance, offset, nearest, novelty)
 
 
 @kernel
+def _compare(
+    vectors: np.ndarray,
+    weights: np.ndarray,
+    sample: np.ndarray,
+    mean: np.ndarray,
+    distances: np.ndarray,
+    cosines: np.ndarray,
+) -> tuple[float, float]:
+    """Fill the last three. Returns the prototypes' variance and the sample's offset."""
+    for i in range(len(vectors)):
+        weight = np.float32(weights[i])
+        for j in range(len(mean)):
+            mean[j] += weight * vectors[i, j]
+    offset = 0.0
+    for j in range(len(mean)):
+        from_mean = sample[j] - mean[j]
+        offset += from_mean * from_mean
+    variance = 0.0
+    for i in range(len(vectors)):
+        apart = radius = np.float32(0)
+        for j in range(len(mean)):
+            from_sample = vectors[i, j] - sample[j]
+            from_mean = vectors[i, j] - mean[j]
+            apart += from_sample * from_sample
+            radius += from_mean * from_mean
+        distances[i] = apart
+        cosines[i] = (radius + offset - apart) / (2 * np.sqrt(radius * offset) + TINY)
+        variance += radius * weights[i]
+    return variance, offset
+
+
 def fade(ages: np.ndarray, memory: float) -> np.ndarray:
     """[M] weights, of which the youngest prototype's is 1."""
-    youngest = ages.min()
-    weights = np.empty(len(ages))
-    for i in range(len(ages)):
-        weights[i] = np.exp(max((youngest - ages[i]) / memory, -30.0))
-    return weights
+    return np.exp(np.maximum((ages[ages.argmin()] - ages) / memory, _LEAST_FADING))
 
 
-@kernel
 def neighbours(placement: Placement) -> np.ndarray:
     """The slots of the nearest prototypes. The object's own earlier views are no independent witness."""
-    size = len(placement.cosines)
-    ranks = np.empty(size)
-    for i in range(size):
-        ranks[i] = placement.cosines[i] + _AGE_PENALTY * np.log(placement.fading[i])
+    ranks = placement.cosines + _AGE_PENALTY * np.log(placement.fading)
+    size = len(ranks)
     if placement.novelty < REPEAT and size > 1:
         ranks[placement.nearest] = -np.inf
         size -= 1
     return largest(ranks, min(size, NEIGHBOURS))
 
 
-@kernel
 def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """The indices of that many values, the largest first."""
+    """The indices of that many float64 values, the largest first."""
     best = np.zeros(count, np.int64)
+    _rank(values, best)
+    return best
+
+
+@kernel
+def _rank(values: np.ndarray, best: np.ndarray) -> None:
     held = 0
     for i in range(len(values)):
-        if held == count and values[i] <= values[best[-1]]:
+        if held < len(best):
+            held += 1
+        elif values[i] <= values[best[-1]]:
             continue
-        held = min(held + 1, count)
         rank = held - 1
         while rank > 0 and values[i] > values[best[rank - 1]]:
             best[rank] = best[rank - 1]
             rank -= 1
         best[rank] = i
-    return best
 
 
-@kernel
 def strangeness(vectors: np.ndarray, near: np.ndarray, distances: np.ndarray) -> Strangeness:
     """Whether a sample, at these [M] squared distances, could be one of its `near` prototypes."""
     size = len(near)
     if size < 2:
         return Strangeness(0.0, 0.0, 0.0)
     apart = np.zeros((size + 1, size + 1))  # the sample comes last
-    for a in range(size):
-        apart[a, size] = apart[size, a] = distances[near[a]]
-        first = vectors[near[a]]
-        for b in range(a):
-            second = vectors[near[b]]
-            total = np.float32(0)
-            for j in range(len(first)):
-                total += (first[j] - second[j]) ** 2
-            apart[a, b] = apart[b, a] = total
-    nearest = np.empty(size + 1)
-    mean = np.empty(size + 1)
-    for a in range(size + 1):
-        least = np.inf
-        total_apart = 0.0
-        for b in range(size):
-            total_apart += apart[a, b]
-            if b != a:
-                least = min(least, apart[a, b])
-        nearest[a] = least + TINY
-        mean[a] = total_apart / (size - (a < size)) + TINY
-    return Strangeness(_log_excess(nearest), _log_excess(mean), _log_excess(_residuals(apart)))
+    apart[size, :size] = apart[:size, size] = distances[near]
+    _measure_pairs(vectors, near, apart)
+    residuals = _residuals(apart)
+    mean = apart[:size].sum(0) / (size - 1)
+    mean[size] *= (size - 1) / size  # it has one more neighbour than they have
+    apart.flat[:: size + 2] = np.inf
+    logarithms = np.log([apart[:size].min(0) + TINY, mean + TINY, residuals]).tolist()
+    return Strangeness(*(own - math.fsum(others) / size for *others, own in logarithms))
 
 
 @kernel
+def _measure_pairs(vectors: np.ndarray, slots: np.ndarray, apart: np.ndarray) -> None:
+    for a in range(len(slots)):
+        for b in range(a):
+            first, second = slots[a], slots[b]
+            total = np.float32(0)
+            for j in range(vectors.shape[1]):
+                difference = vectors[first, j] - vectors[second, j]
+                total += difference * difference
+            apart[a, b] = apart[b, a] = total
+
+
 def _residuals(apart: np.ndarray) -> np.ndarray:
     """Each point's squared distance from the span of the others, from [n, n] squared distances.
 
-    It is the reciprocal of the diagonal of their inverse Gram matrix, which is inverted by sweeping.
+    It is the reciprocal of the diagonal of their inverse Gram matrix.
     """
     size = len(apart)
-    scale = apart.sum() / size**2 + TINY
-    gram = np.empty((size, size))
-    for a in range(size):
-        for b in range(size):
-            gram[a, b] = size * scale - apart[a, b] / 2
-        gram[a, a] += _RIDGE * scale
-    for pivot in range(size):
-        factor = 1 / gram[pivot, pivot]
-        gram[pivot, pivot] = 1.0
-        for b in range(size):
-            gram[pivot, b] *= factor
-        for a in range(size):
-            if a != pivot:
-                factor = gram[a, pivot]
-                gram[a, pivot] = 0.0
-                for b in range(size):
-                    gram[a, b] -= factor * gram[pivot, b]
-    residuals = np.empty(size)
-    for a in range(size):
-        residuals[a] = 1 / max(gram[a, a], TINY)
-    return residuals
-
-
-@kernel
-def _log_excess(values: np.ndarray) -> float:
-    """The logarithm of the last value over the geometric mean of the others."""
-    usual = 0.0
-    for value in values[:-1]:
-        usual += np.log(value) / (len(values) - 1)
-    return float(np.log(values[-1]) - usual)
+    scale = float(apart.sum()) / size**2 + TINY
+    gram = size * scale - apart / 2
+    gram.flat[:: size + 1] += _RIDGE * scale
+    return 1 / np.maximum(np.linalg.inv(gram).diagonal(), TINY)

@@ -40,88 +40,83 @@ class Survey(NamedTuple):
     sureness: float  # the same, debiased
 
 
-@kernel
 def shares(logits: np.ndarray) -> np.ndarray:
-    """The float32 softmax of a vector, with no share quite zero."""
-    top = logits.max()
-    result = np.empty(len(logits), np.float32)
-    total = 0.0
-    for k in range(len(logits)):
-        result[k] = np.exp(max(logits[k] - top, _LEAST_EXPONENT))
-        total += result[k]
-    for k in range(len(logits)):
-        result[k] /= total
-    return result
+    """The softmax along the last axis of float32 logits, with no share quite zero."""
+    weights = np.exp(np.maximum(logits - logits.max(-1, keepdims=True), _LEAST_EXPONENT))
+    return weights / weights.sum(-1, keepdims=True)
 
 
-@kernel
-def survey(prototypes: Prototypes, fading: np.ndarray) -> Survey:
-    """Each prototype counts by its [M] `fading`."""
+def survey(prototypes: Prototypes, weights: np.ndarray, count: float) -> Survey:
+    """The prototypes count by their [M] `weights`, which sum to 1, and together as `count` fresh ones."""
     size, classes = prototypes.logits.shape
-    count = fading.sum()
-    bias, spread = _moments(prototypes.logits, fading)
-    corrections = shares(bias * np.float32(-DEBIAS))
-    centres = bias * np.float32(DEBIAS)
-    gains = np.float32(1) / spread
-    scales = np.empty(size)
-    standard_labels = np.empty(size, np.int64)
-    standardised = np.empty(classes, np.float32)
-    raw_prior = np.zeros(classes)
-    prior = np.zeros(classes)
-    raw_sureness = sureness = 0.0
-    for i in range(size):
-        weight = fading[i] / count
-        raw = prototypes.pseudo_labels[i]
-        logits = prototypes.logits[i]
-        total = squares = raw_squares = 0.0
-        for k in range(classes):
-            share = np.float64(raw[k]) * corrections[k]
-            total += share
-            squares += share * share
-            raw_squares += np.float64(raw[k]) ** 2
-        scales[i] = 1 / total
-        sureness += weight * squares / total**2
-        raw_sureness += weight * raw_squares
-        for k in range(classes):
-            raw_prior[k] += weight * raw[k]
-            prior[k] += weight / total * raw[k] * corrections[k]
-        for k in range(classes):
-            standardised[k] = (logits[k] - centres[k]) * gains[k]
-        standard_labels[i] = _argmax(standardised)
-    return Survey(
-        bias, spread, corrections, scales, standard_labels, raw_prior, prior, raw_sureness, sureness
-    )
-
-
-@kernel
-def _moments(logits: np.ndarray, fading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    size, classes = logits.shape
-    count = fading.sum()
     mean = np.zeros(classes)
     squares = np.zeros(classes)
-    for i in range(size):
-        weight = fading[i] / count
-        for k in range(classes):
-            weighted = weight * logits[i, k]
-            mean[k] += weighted
-            squares[k] += weighted * logits[i, k]
-    bias = np.empty(classes, np.float32)
-    spread = np.empty(classes, np.float32)
-    for k in range(classes):
-        bias[k] = mean[k]
-        spread[k] = np.sqrt(max(squares[k] - mean[k] ** 2, 0.0) + 1 / (count + 1) ** 2)
-    typical = spread.sum() / classes
-    for k in range(classes):
-        spread[k] += _SPREAD_SHRINKAGE * (typical - spread[k])
-    return bias, spread
+    _add_moments(prototypes.logits, weights, mean, squares)
+    deviation = np.sqrt(np.maximum(squares - mean * mean, 0.0) + 1 / (count + 1) ** 2)
+    typical = float(deviation.sum()) / classes
+    spread = ((1 - _SPREAD_SHRINKAGE) * deviation + _SPREAD_SHRINKAGE * typical).astype(np.float32)
+    bias = mean.astype(np.float32)
+    centres = DEBIAS * bias
+    standard_labels = np.zeros(size, np.int64)
+    _label_standardised(prototypes.logits, centres, 1 / spread, standard_labels)
+    corrections = shares(-centres)
+    scales = np.empty(size)
+    raw_prior = np.zeros(classes)
+    prior = np.zeros(classes)
+    sureness = _add_priors(prototypes.pseudo_labels, weights, corrections, scales, raw_prior, prior)
+    return Survey(bias, spread, corrections, scales, standard_labels, raw_prior, prior, *sureness)
 
 
 @kernel
-def _argmax(values: np.ndarray) -> int:
-    best = 0
-    top = values[0]
-    for k in range(len(values)):
-        if values[k] > top:
-            best = k
-            top = values[k]
-    return best
+def _add_moments(logits: np.ndarray, weights: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> None:
+    for i in range(len(weights)):
+        weight = weights[i]
+        for k in range(len(mean)):
+            logit = logits[i, k]
+            mean[k] += weight * logit
+            squares[k] += weight * logit * logit
+
+
+@kernel
+def _label_standardised(
+    logits: np.ndarray, centres: np.ndarray, gains: np.ndarray, labels: np.ndarray
+) -> None:
+    for i in range(len(labels)):
+        best = 0
+        top = np.float32(-np.inf)
+        for k in range(len(centres)):
+            standardised = (logits[i, k] - centres[k]) * gains[k]
+            if standardised > top:
+                best = k
+                top = standardised
+        labels[i] = best
+
+
+@kernel
+def _add_priors(
+    pseudo_labels: np.ndarray,
+    weights: np.ndarray,
+    corrections: np.ndarray,
+    scales: np.ndarray,
+    raw_prior: np.ndarray,
+    prior: np.ndarray,
+) -> tuple[float, float]:
+    """Fill the last three. Returns the raw and the debiased sureness."""
+    raw_sureness = sureness = 0.0
+    for i in range(len(weights)):
+        weight = weights[i]
+        total = squares = raw_squares = 0.0
+        for k in range(len(prior)):
+            raw = np.float64(pseudo_labels[i, k])
+            share = raw * corrections[k]
+            total += share
+            squares += share * share
+            raw_squares += raw * raw
+        scales[i] = scale = 1 / total
+        sureness += weight * squares * scale * scale
+        raw_sureness += weight * raw_squares
+        for k in range(len(prior)):
+            weighted = weight * pseudo_labels[i, k]
+            raw_prior[k] += weighted
+            prior[k] += weighted * scale * corrections[k]
+    return raw_sureness, sureness

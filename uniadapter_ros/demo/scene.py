@@ -57,13 +57,17 @@ def camera_pose(seconds: float) -> Pose:
     return Pose(camera_axes(position - [0, 0.35, 0.7]).T, position, "odom")
 
 
-@kernel
 def _draw(corners: np.ndarray, owners: np.ndarray, nearness: np.ndarray, ids: np.ndarray) -> None:
-    for owner in range(owners.max() + 1):
+    for owner in np.unique(owners):
         before = nearness.copy()
-        for triangle in np.flatnonzero(owners == owner):
-            draw_triangle(corners[triangle], 0, 1, 2, nearness)
-        ids[:] = np.where(nearness < before, owner, ids)
+        _draw_triangles(corners[owners == owner], nearness)
+        ids[nearness < before] = owner
+
+
+@kernel
+def _draw_triangles(corners: np.ndarray, nearness: np.ndarray) -> None:
+    for triangle in range(len(corners)):
+        draw_triangle(corners[triangle], 0, 1, 2, nearness)
 
 
 def capture(objects: Sequence[Placed], pose: Pose, rng: np.random.Generator) -> Cloud:

@@ -11,31 +11,36 @@ import torch
 from torch import Tensor, nn
 
 from uniadapter_ros.geometry.sampling import farthest_points
-from uniadapter_ros.support.numerics import kernel
+from uniadapter_ros.support.numerics import by_axis, kernel
 
 CENTRES = 160
 RADII = (0.14, 0.32, 4.0)  # the last takes in the whole object
 FEATURES = 3 + 10 * len(RADII)
 NEIGHBOURS = 12
+_INVERSE_SQUARES = (1 / np.square(RADII)).astype(np.float32)
+
+
+def _local_shape(xyz: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Position, then mean, covariance and spread of the points within each radius: [C, F]."""
+    axes = by_axis(xyz)
+    x, y, z = centres.T
+    outward = np.sqrt(x * x + y * y) + np.float32(1e-9)
+    moments = np.empty((len(centres), len(RADII), 10), np.float32)
+    _local_moments(axes, np.array([x, y, z, x / outward, y / outward]), _INVERSE_SQUARES, moments)
+    return np.column_stack([outward, z, z - axes[2].min(), moments.reshape(len(centres), -1)])
 
 
 @kernel
-def _local_shape(xyz: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Position, then mean, covariance and spread of the points within each radius: [C, F]."""
-    x, y, z = xyz[:, 0].copy(), xyz[:, 1].copy(), xyz[:, 2].copy()
-    floor = z.min()
-    features = np.empty((len(centres), FEATURES), np.float32)
+def _local_moments(axes: np.ndarray, centres: np.ndarray, inverses: np.ndarray, moments: np.ndarray) -> None:
+    """`centres` is [5, C]: x, y, z, and the cosine and sine of the direction outwards."""
     zero, one = np.float32(0), np.float32(1)
-    for c in range(len(centres)):
-        cx, cy, cz = centres[c, 0], centres[c, 1], centres[c, 2]
-        outward = np.sqrt(cx * cx + cy * cy) + np.float32(1e-9)
-        cos, sin = cx / outward, cy / outward
-        features[c, 0], features[c, 1], features[c, 2] = outward, cz, cz - floor
-        for scale in range(len(RADII)):
-            inverse = np.float32(1 / RADII[scale] ** 2)
+    for c in range(len(moments)):
+        cx, cy, cz, cos, sin = centres[0, c], centres[1, c], centres[2, c], centres[3, c], centres[4, c]
+        for scale in range(len(inverses)):
+            inverse = inverses[scale]
             n = mu = mv = mw = uu = vv = ww = uv = uw = vw = zero
-            for i in range(len(x)):
-                dx, dy, w = x[i] - cx, y[i] - cy, z[i] - cz
+            for i in range(axes.shape[1]):
+                dx, dy, w = axes[0, i] - cx, axes[1, i] - cy, axes[2, i] - cz
                 u, v = cos * dx + sin * dy, cos * dy - sin * dx
                 weight = one - (u * u + v * v + w * w) * inverse
                 weight = weight if weight > zero else zero
@@ -46,11 +51,10 @@ def _local_shape(xyz: np.ndarray, centres: np.ndarray) -> np.ndarray:
             uu, vv, ww = uu / n - mu * mu, vv / n - mv * mv, ww / n - mw * mw
             uv, uw, vw = uv / n - mu * mv, uw / n - mu * mw, vw / n - mv * mw
             trace = abs(uu + vv + ww) + np.float32(1e-4)
-            row = features[c, 3 + 10 * scale :]
-            row[0], row[1], row[2], row[3] = mu, mv, mw, np.sqrt(trace)
-            row[4], row[5], row[6] = uu / trace, vv / trace, ww / trace
-            row[7], row[8], row[9] = uv / trace, uw / trace, vw / trace
-    return features
+            covariance = uu / trace, vv / trace, ww / trace, uv / trace, uw / trace, vw / trace
+            row = (mu, mv, mw, np.sqrt(trace)) + covariance  # noqa: RUF005 (numba cannot unpack into a tuple)
+            for column in range(len(row)):
+                moments[c, scale, column] = row[column]
 
 
 def describe(clouds: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:

@@ -59,23 +59,38 @@ def upright_box(xyz: np.ndarray) -> Box:
     return Box(centre, rotation, size)
 
 
-@kernel
 def _tightest(xyz: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    x, y = xyz[:, 0].copy(), xyz[:, 1].copy()
-    best, best_cost = 0.0, np.float32(np.inf)
-    low, high = np.full(3, np.float64(xyz[:, 2].min())), np.full(3, np.float64(xyz[:, 2].max()))
-    for step, steps in ((9.0, 5), (3.0, 1), (1.0, 1)):
+    """The yaw of the least footprint, and the [3] least and greatest coordinates in axes turned by it."""
+    axes = np.array(xyz.T, order="C")
+    low = axes.min(1).astype(np.float64)
+    high = axes.max(1).astype(np.float64)
+    return _turn_tight(axes, low, high), low, high
+
+
+@kernel
+def _turn_tight(axes: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
+    best = 0.0
+    least_area = np.float32(np.inf)
+    step = np.pi / 20
+    steps = 5
+    for _ in range(3):  # in steps of 9, 3 and 1 degrees
         middle = best
         for n in range(-steps, steps + 1):
-            yaw = middle + np.radians(n * step)
+            yaw = middle + n * step
             cos, sin = np.float32(np.cos(yaw)), np.float32(np.sin(yaw))
             u0 = v0 = np.float32(np.inf)
             u1 = v1 = np.float32(-np.inf)
-            for i in range(len(x)):
-                u, v = cos * x[i] + sin * y[i], cos * y[i] - sin * x[i]
-                u0, u1, v0, v1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v)
-            cost = (u1 - u0) * (v1 - v0)
-            if cost < best_cost:
-                best, best_cost = yaw, cost
+            for i in range(axes.shape[1]):
+                u = cos * axes[0, i] + sin * axes[1, i]
+                v = cos * axes[1, i] - sin * axes[0, i]
+                u0 = u if u < u0 else u0
+                u1 = u if u > u1 else u1
+                v0 = v if v < v0 else v0
+                v1 = v if v > v1 else v1
+            area = (u1 - u0) * (v1 - v0)
+            if area < least_area:
+                best, least_area = yaw, area
                 low[0], low[1], high[0], high[1] = u0, v0, u1, v1
-    return best, low, high
+        step /= 3
+        steps = 1
+    return best

@@ -1,64 +1,89 @@
 """Neighbourhood tests on a shuffled sample of an object, where any prefix is a fair sample."""
 
+import math
+import statistics
+
 import numpy as np
 
-from uniadapter_ros.support.numerics import kernel
+from uniadapter_ros.support.numerics import by_axis, kernel
 
 REFERENCE = 1024  # points that stand for the whole object
+_PROBES = 33  # points at which the spacing is measured
+_BLOCK = 128  # points that are compared before a search may end
+_NONE = np.int32(0x7F000000)  # the bits of a float32 beyond any distance
 
 
-@kernel
 def spacing(xyz: np.ndarray) -> float:
     """The typical distance from one of these float32 points to its fourth nearest other."""
-    x, y, z = xyz[:, 0].copy(), xyz[:, 1].copy(), xyz[:, 2].copy()
-    fourth = np.zeros(min(len(x), 33), np.float32)
-    squared = np.empty(len(x), np.float32)
-    bits = squared.view(np.int32)  # ordered like the floats, and quicker to reduce
-    for probe in range(len(fourth)):
-        for i in range(len(x)):
-            squared[i] = (x[i] - x[probe]) ** 2 + (y[i] - y[probe]) ** 2 + (z[i] - z[probe]) ** 2
-        last, none = np.int32(0), np.int32(0x7F000000)
-        for _ in range(4):  # repeats of a point, and equal distances, count once
-            following = none
-            for i in range(len(x)):
-                following = min(following, bits[i] if bits[i] > last else none)
-            last = last if following == none else following
-        fourth.view(np.int32)[probe] = last
-    return float(np.sqrt(np.median(fourth)))
+    fourth = np.empty(min(len(xyz), _PROBES), np.float32)
+    squared = np.empty(len(xyz), np.float32)
+    # Their bits are ordered like the floats, and quicker to reduce.
+    _fourth_nearest(by_axis(xyz), squared, squared.view(np.int32), fourth.view(np.int32))
+    return math.sqrt(statistics.median(fourth.tolist()))
 
 
 @kernel
+def _fourth_nearest(axes: np.ndarray, squared: np.ndarray, bits: np.ndarray, fourth: np.ndarray) -> None:
+    for probe in range(len(fourth)):
+        x, y, z = axes[0, probe], axes[1, probe], axes[2, probe]
+        for i in range(len(squared)):
+            dx, dy, dz = axes[0, i] - x, axes[1, i] - y, axes[2, i] - z
+            squared[i] = dx * dx + dy * dy + dz * dz
+        last = np.int32(0)
+        for _ in range(4):  # repeats of a point, and equal distances, count once
+            following = _NONE
+            for i in range(len(bits)):
+                further = bits[i] if bits[i] > last else _NONE
+                following = further if further < following else following
+            last = last if following == _NONE else following
+        fourth[probe] = last
+
+
 def has_neighbours(queries: np.ndarray, xyz: np.ndarray, radius: float, count: int) -> np.ndarray:
     """For each float32 query, whether `count` of the points `xyz` lie within `radius`."""
-    x, y, z = xyz[:, 0].copy(), xyz[:, 1].copy(), xyz[:, 2].copy()
-    reach = np.float32(radius * radius)
-    result = np.zeros(len(queries), np.bool_)
-    for q in range(len(queries)):
-        qx, qy, qz, found = queries[q, 0], queries[q, 1], queries[q, 2], np.int32(0)
-        for start in range(0, len(x), 128):
-            bx, by, bz = x[start : start + 128], y[start : start + 128], z[start : start + 128]
-            for i in range(len(bx)):
-                found += np.int32((bx[i] - qx) ** 2 + (by[i] - qy) ** 2 + (bz[i] - qz) ** 2 <= reach)
-            if found >= count:
-                result[q] = True
-                break
+    result = np.zeros(len(queries), bool)
+    _find_neighbours(by_axis(queries), by_axis(xyz), np.float32(radius * radius), count, result)
     return result
 
 
 @kernel
+def _find_neighbours(
+    queries: np.ndarray, axes: np.ndarray, reach: np.float32, count: int, result: np.ndarray
+) -> None:
+    size = axes.shape[1]
+    for q in range(len(result)):
+        x, y, z = queries[0, q], queries[1, q], queries[2, q]
+        found = 0
+        for start in range(0, size, _BLOCK):
+            for offset in range(_BLOCK if start + _BLOCK < size else size - start):
+                i = np.uintp(start + offset)  # an index that might be negative would not vectorise
+                dx, dy, dz = axes[0, i] - x, axes[1, i] - y, axes[2, i] - z
+                found += dx * dx + dy * dy + dz * dz <= reach
+            if found >= count:
+                result[q] = True
+                break
+
+
 def connected_share(xyz: np.ndarray, radius: float) -> float:
     """The share of float32 points that hops of at most `radius` join to the first."""
-    x, y, z = xyz[:, 0].copy(), xyz[:, 1].copy(), xyz[:, 2].copy()
-    reach, reached, visited = np.float32(radius * radius), 1, 0
+    return _count_connected(by_axis(xyz), np.float32(radius * radius)) / len(xyz)
+
+
+@kernel
+def _count_connected(axes: np.ndarray, reach: np.float32) -> int:
+    reached = 1
+    visited = 0
     while visited < reached:  # reached points are swapped to the front
-        px, py, pz = x[visited], y[visited], z[visited]
-        for i in range(reached, len(x)):
-            if (x[i] - px) ** 2 + (y[i] - py) ** 2 + (z[i] - pz) ** 2 <= reach:
-                for axis in (x, y, z):
-                    axis[i], axis[reached] = axis[reached], axis[i]
+        x, y, z = axes[0, visited], axes[1, visited], axes[2, visited]
+        for other in range(reached, axes.shape[1]):
+            i = np.uintp(other)
+            dx, dy, dz = axes[0, i] - x, axes[1, i] - y, axes[2, i] - z
+            if dx * dx + dy * dy + dz * dz <= reach:
+                for axis in range(3):
+                    axes[axis, i], axes[axis, reached] = axes[axis, reached], axes[axis, i]
                 reached += 1
         visited += 1
-    return reached / len(x)
+    return reached
 
 
 def without_strays(xyz: np.ndarray, step: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uniadapter_ros.support.numerics import kernel, unit
+from uniadapter_ros.support.numerics import by_axis, kernel, unit
 
 
 def direction(azimuth: float, elevation: float) -> np.ndarray:
@@ -19,21 +19,22 @@ def camera_axes(towards_camera: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _unoccluded(view: np.ndarray, radius: float) -> np.ndarray:
-    x, y, z = view[:, 0].copy(), view[:, 1].copy(), view[:, 2].copy()
-    reach, margin = np.float32(radius * radius), np.float32(2.5 * radius)
-    seen = np.empty(len(x), np.bool_)
-    for i in range(len(x)):
-        blockers = 0
-        for j in range(len(x)):
-            blockers += ((x[j] - x[i]) ** 2 + (y[j] - y[i]) ** 2 < reach) & (z[j] < z[i] - margin)
-        seen[i] = blockers == 0
-    return seen
+def _count_blockers(view: np.ndarray, reach: np.float32, margin: np.float32, blockers: np.ndarray) -> None:
+    for i in range(len(blockers)):
+        x, y, ahead = view[0, i], view[1, i], view[2, i] - margin
+        count = 0
+        for j in range(len(blockers)):
+            dx, dy = view[0, j] - x, view[1, j] - y
+            count += (dx * dx + dy * dy < reach) & (view[2, j] < ahead)
+        blockers[i] = count
 
 
 def visible(xyz: np.ndarray, towards_camera: np.ndarray, radius: float) -> np.ndarray:
     """[n]: whether each point of a unit-sphere cloud is seen from afar. Each stands for a disc of surface."""
-    return _unoccluded((xyz[:, :3] @ camera_axes(towards_camera).T).astype(np.float32), radius)
+    view = by_axis(xyz[:, :3] @ camera_axes(towards_camera).T)
+    blockers = np.empty(len(xyz), np.int64)
+    _count_blockers(view, np.float32(radius * radius), np.float32(2.5 * radius), blockers)
+    return blockers == 0
 
 
 def one_sided(xyz: np.ndarray, towards_camera: np.ndarray, radius: float = 0.06) -> np.ndarray:

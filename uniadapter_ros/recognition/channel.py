@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uniadapter_ros.adapters import make_adapter
-from uniadapter_ros.adapters.base import Adapter
+from uniadapter_ros.adapters.base import Adapter, Query
 from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import ModelError, StorageError
@@ -18,6 +18,7 @@ from uniadapter_ros.support.numerics import softmax, unit
 from uniadapter_ros.vocabulary.classes import ClassSpec
 
 _PHOTO = 2  # the weight of a photograph, which may also show a neighbour, beside all renderings
+_REHEARSALS = 3  # the last meets two prototypes, which makes a neighbourhood
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Channel:
         self._method = recipe.adapter
         self._names = [spec.name for spec in recipe.classes]
         self._inherited = learned
+        self._last: tuple[Embedding, Query] | None = None  # a look is examined, then scored or learned
         if recipe.classes:
             self.adapter = make_adapter(
                 recipe.adapter, encoder.adjusted(vocabulary), recipe.prototypes_per_class, recipe.smoothing
@@ -96,30 +98,35 @@ class Channel:
         """[K] probabilities, as if nothing had been learned."""
         if self.adapter is None:
             return np.zeros(0)
-        return softmax(self.adapter.cosines(self._pooled(embedding, self.adapter)) / self.encoder.temperature)
+        return softmax(self._query(embedding, self.adapter).cosines / self.encoder.temperature)
 
     def score(self, embedding: Embedding) -> np.ndarray:
         """[K] probabilities. Nothing changes."""
         if self.adapter is None:
             return np.zeros(0)
-        vector = self._pooled(embedding, self.adapter)
-        scores = self.adapter.score(vector, embedding.parts)
-        return self.adapter.probabilities(scores, self.adapter.cosines(vector), self.encoder.temperature)
+        query = self._query(embedding, self.adapter)
+        scores = self.adapter.score(query, embedding.parts)
+        return self.adapter.probabilities(scores, query.cosines, self.encoder.temperature)
 
     def learn(self, embedding: Embedding) -> tuple[np.ndarray, bool]:
         """Adapt to an embedding. Returns its [K] probabilities, and whether adapting changed its label."""
         if self.adapter is None:
             return np.zeros(0), False
-        vector = self._pooled(embedding, self.adapter)
-        scores = self.adapter.step(vector, embedding.parts)
-        cosines = self.adapter.cosines(vector)
-        relabelled = bool(scores.argmax() != cosines.argmax())
-        return self.adapter.probabilities(scores, cosines, self.encoder.temperature), relabelled
+        query = self._query(embedding, self.adapter)
+        scores = self.adapter.step(query, embedding.parts)
+        relabelled = bool(scores.argmax() != query.cosines.argmax())
+        return self.adapter.probabilities(scores, query.cosines, self.encoder.temperature), relabelled
+
+    def rehearse(self) -> None:
+        """Learn a few random vectors, which makes the adapter compile all its loops. For a scratch channel."""
+        for views in np.random.default_rng(0).standard_normal((_REHEARSALS, 1, self.encoder.dimension)):
+            vectors = unit(views).astype(np.float32)
+            self.learn(Embedding(self.encoder.fingerprint, vectors, parts=vectors))
 
     def teach(self, embedding: Embedding, probabilities: np.ndarray) -> None:
         """Learn from better [K] probabilities for an embedding than this channel's own."""
         if self.adapter is not None:
-            self.adapter.teach(self._pooled(embedding, self.adapter), probabilities)
+            self.adapter.teach(self._query(embedding, self.adapter), probabilities)
 
     def support(self, embedding: Embedding) -> np.ndarray | None:
         """What the witness says, if there is one. No adapter has a part in it."""
@@ -132,6 +139,12 @@ class Channel:
         if self.adapter is None:
             return self._inherited
         return self._inherited.with_state(self._method, self._names, self.adapter.state())
+
+    def _query(self, embedding: Embedding, adapter: Adapter) -> Query:
+        last = self._last
+        if last is None or last[0] is not embedding:
+            last = self._last = embedding, adapter.query(self._pooled(embedding, adapter))
+        return last[1]
 
     def _pooled(self, embedding: Embedding, adapter: Adapter) -> np.ndarray:
         """The [d] mean of the views, weighted by how sure each is of its class, and of the photograph."""

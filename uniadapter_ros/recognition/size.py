@@ -15,6 +15,8 @@ _HIDDEN = np.array([0.1, 0.4, 0.3])  # further spread, downwards only, of the le
 _NOISE = 0.01  # metres added to every side, so that thin ones do not count for much
 _ROUGHNESS = 0.05  # of the longest side, likewise
 _COMMON_SCALE = 1.7  # spreads by which all sides of a large or a small specimen differ together
+_SPECIMENS = {-1: 1 / 6, 0: 4 / 6, 1: 1 / 6}  # the chances of a small, a typical and a large one
+_STUDENT_PEAK = 0.735  # the density at the centre, times the sum of the spreads on its two sides
 _TOPPLED = 0.3  # the chance that a thing which topples lies on another side
 _RARELY_TOPPLED = 0.02  # and that any other does
 _UNUSUAL = 0.2  # the chance of a specimen, or a segment, that the table did not have in mind
@@ -38,7 +40,10 @@ class Sizes:
         given = [spec.dimensions for spec in classes]
         self._boxed = [k for k, each in enumerate(given) if len(each.size) == 3]
         self._lengthy = [k for k, each in enumerate(given) if len(each.size) == 1]
-        self._lengths = np.array([given[k].size[0] for k in self._lengthy])
+        lengths = np.log(np.array([given[k].size[0] for k in self._lengthy]) + _NOISE)
+        self._lengths = _Mixtures(
+            lengths[None, None], np.ones((1, 1)), np.full(len(lengths), _LONGEST_SPREAD)
+        )
         self._least = np.array([each.min_size for each in given]) * (1 - _LIMIT_SLACK)
         self._most = np.array([each.max_size for each in given]) * (1 + _LIMIT_SLACK)
         # Limits with no size say that any length between them is typical, whatever the table has.
@@ -51,11 +56,13 @@ class Sizes:
         topples = np.append(table.topples, np.ones(len(self._boxed), bool))
         variations = [*table.variations, *["low"] * len(self._boxed)]
         toppled = np.where(topples, _TOPPLED, _RARELY_TOPPLED)
-        self._poses = _logarithms(_lying_each_way(sides))
-        self._pose_chances = np.column_stack([1 - toppled, toppled / 2, toppled / 2])
-        self._spreads = np.array([_SPREADS[variation] for variation in variations])
-        self._wide_spreads = np.maximum(self._spreads, _UNUSUAL_SPREAD)
-        self._wide_spreads[len(table) :] = _SPREADS["high"]  # the user knows better than the table
+        poses = _logarithms(_lying_each_way(sides))
+        pose_chances = np.array([1 - toppled, toppled / 2, toppled / 2])
+        spreads = np.array([_SPREADS[variation] for variation in variations])
+        wide_spreads = np.maximum(spreads, _UNUSUAL_SPREAD)
+        wide_spreads[len(table) :] = _SPREADS["high"]  # the user knows better than the table
+        self._typical = _specimens(poses, pose_chances, spreads)
+        self._unusual = _specimens(poses, pose_chances, wide_spreads)
         listed = np.asarray(kin.members.sum(0)).ravel()
         self._listed_things = listed / max(listed.sum(), np.finfo(float).tiny)
 
@@ -67,8 +74,8 @@ class Sizes:
         """[T + K] logarithms of how much likelier these sides are for each than for things in general."""
         things = len(everyday())
         seen = _logarithms(sides)
-        typical = _densities(seen, self._poses, self._pose_chances, self._spreads)
-        unusual = _densities(seen, self._poses, self._pose_chances, self._wide_spreads)
+        typical = self._typical.densities(seen)
+        unusual = self._unusual.densities(seen)
         densities = (1 - _UNUSUAL) * typical + _UNUSUAL * unusual
         general = max(densities[:things].mean(), np.finfo(float).tiny)
         ratios = densities / general
@@ -77,8 +84,8 @@ class Sizes:
         classes = self._kin.members @ ratios[:things] + self._kin.doubts * max(others, 1)
         classes[self._boxed] = ratios[things:]
         longest = sides.max()
-        errors = np.log((longest + _NOISE) / (self._lengths + _NOISE))
-        classes[self._lengthy] = [_density(e, _LONGEST_SPREAD, _HIDDEN[0]) / _ANY_LENGTH for e in errors]
+        if self._lengthy:
+            classes[self._lengthy] = self._lengths.densities(np.log([float(longest) + _NOISE])) / _ANY_LENGTH
         classes = np.maximum(classes, self._within_limits)
         fits = np.log(np.concatenate([ratios[:things], classes]) + _LEAST_FIT)
         fits[things:][(longest < self._least) | (longest > self._most)] = RULED_OUT
@@ -96,24 +103,51 @@ def _logarithms(sides: np.ndarray) -> np.ndarray:
     return np.log(sides + _NOISE + _ROUGHNESS * sides.max(-1, keepdims=True))
 
 
-@kernel
-def _density(error: float, spread: float, hidden: float) -> float:
-    """Of an error in a side's logarithm. A partly hidden object is smaller than its class, never larger."""
-    downwards = np.sqrt(spread * spread + hidden * hidden)
-    deviations = error / (spread if error > 0 else downwards)
-    return 0.735 / (spread + downwards) / (1 + deviations * deviations / 3) ** 2  # 0.735 normalises it
+class _Mixtures:
+    """For each of R rows, a mixture of N Student's distributions over the logarithms of S sides."""
+
+    def __init__(self, centres: np.ndarray, chances: np.ndarray, spreads: np.ndarray) -> None:
+        """From [N, S, R] centres, [N, R] chances and [R] spreads."""
+        # A partly hidden object is smaller than its class, never larger.
+        downwards = np.hypot(spreads, _HIDDEN[: centres.shape[1], None])
+        self._centres = np.ascontiguousarray(centres)
+        self._peaks = np.ascontiguousarray(chances * (_STUDENT_PEAK / (spreads + downwards)).prod(0))
+        self._above = 1 / (3 * spreads**2)
+        self._below = 1 / (3 * downwards**2)
+
+    def densities(self, seen: np.ndarray) -> np.ndarray:
+        """[R], at the [S] logarithms that were seen."""
+        result = np.zeros(len(self._above))
+        tails = np.ones(len(self._above))
+        arrays = self._centres, self._peaks, self._above, self._below
+        _add_densities(seen.astype(np.float64), *arrays, tails, result)
+        return result
+
+
+def _specimens(poses: np.ndarray, chances: np.ndarray, spreads: np.ndarray) -> _Mixtures:
+    """A small, a typical and a large specimen in each of [R, 3, 3] poses, which have [3, R] chances."""
+    centres = [poses.transpose(1, 2, 0) + step * _COMMON_SCALE * spreads for step in _SPECIMENS]
+    shares = [share * chances for share in _SPECIMENS.values()]
+    return _Mixtures(np.concatenate(centres), np.concatenate(shares), spreads)
 
 
 @kernel
-def _densities(seen: np.ndarray, poses: np.ndarray, chances: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """For each row, summed over its poses and over a small, a typical and a large specimen."""
-    result = np.zeros(len(poses))
-    for row in range(len(poses)):
-        for pose in range(3):
-            for step in range(-1, 2):
-                density = chances[row, pose] * (1 / 6 if step else 4 / 6)
-                for side in range(3):
-                    error = seen[side] - poses[row, pose, side] - step * _COMMON_SCALE * spreads[row]
-                    density *= _density(error, spreads[row], _HIDDEN[side])
-                result[row] += density
-    return result
+def _add_densities(
+    seen: np.ndarray,
+    centres: np.ndarray,
+    peaks: np.ndarray,
+    above: np.ndarray,
+    below: np.ndarray,
+    tails: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    for part in range(len(centres)):
+        for side in range(len(seen)):
+            logarithm = seen[side]
+            for row in range(len(result)):
+                error = logarithm - centres[part, side, row]
+                upwards, downwards = above[row], below[side, row]
+                tails[row] *= 1 + error * error * (upwards if error > 0 else downwards)
+        for row in range(len(result)):
+            result[row] += peaks[part, row] / (tails[row] * tails[row])
+            tails[row] = 1.0

@@ -3,16 +3,25 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
+
+from uniadapter_ros.support import compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile a loop once, to disk. It releases the GIL and its sums may be vectorised."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy"}
-    return cast(Function, numba.njit(fastmath={"reassoc", "contract"}, **options)(function))
+    """Compile a loop once, to disk. It releases the GIL and its sums may be vectorised.
+
+    The first start waits for the compiler, which is quick only on plain loops over given arrays. So let the
+    caller allocate, and leave array expressions and NumPy's functions to it: each costs up to a second.
+    """
+    return cast(Function, compiling.on_first_use(function))
+
+
+def by_axis(xyz: np.ndarray) -> np.ndarray:
+    """A float32 [3, n] copy of [n, 3] points, over which a kernel's loops vectorise."""
+    return np.array(xyz.T, np.float32, order="C")
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -55,7 +64,6 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     return float(np.exp(minimize_scalar(surprise, bounds=(-7, 4), method="bounded").x))
 
 
-@kernel
 def dots(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """`rows @ vector` in float32.
 
@@ -63,9 +71,14 @@ def dots(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
     depend on its position, so a reloaded cache scores as the running one did.
     """
     result = np.empty(len(rows), np.float32)
+    _dots(rows, vector, result)
+    return result
+
+
+@kernel
+def _dots(rows: np.ndarray, vector: np.ndarray, result: np.ndarray) -> None:
     for i in range(len(rows)):
         total = np.float32(0)
         for j in range(len(vector)):
             total += rows[i, j] * vector[j]
         result[i] = total
-    return result
