@@ -118,7 +118,7 @@ class Channel:
         return self.adapter.probabilities(scores, query.cosines, self.encoder.temperature), relabelled
 
     def rehearse(self) -> None:
-        """Learn a few random vectors, which makes the adapter compile all its loops. For a scratch channel."""
+        """Have a scratch channel learn random vectors, so that its adapter compiles all its loops."""
         for views in np.random.default_rng(0).standard_normal((_REHEARSALS, 1, self.encoder.dimension)):
             vectors = unit(views).astype(np.float32)
             self.learn(Embedding(self.encoder.fingerprint, vectors, parts=vectors))
