@@ -19,6 +19,9 @@ class Gate:
 
     def __init__(self, arrays: storage.Arrays) -> None:
         self._arrays = arrays
+        names = [key.removesuffix(".weight") for key in arrays if key.endswith(".weight")]
+        self._layers = {name: (arrays[f"{name}.weight"].T.copy(), arrays[f"{name}.bias"]) for name in names}
+        self._ranges = {name: tuple(arrays[f"{name}_range"]) for name in ("evidence", "statistics")}
 
     @classmethod
     def read(cls, path: Path) -> "Gate":
@@ -48,11 +51,12 @@ class Gate:
         return scores * np.exp(np.tanh(self._layer("calibration", doubt)))
 
     def _standardised(self, name: str, values: np.ndarray) -> np.ndarray:
-        low, high, mean, deviation = self._arrays[f"{name}_range"]
+        low, high, mean, deviation = self._ranges[name]
         return (np.minimum(np.maximum(values, low), high) - mean) / deviation
 
     def _layer(self, name: str, inputs: np.ndarray) -> np.ndarray:
-        return inputs @ self._arrays[f"{name}.weight"].T + self._arrays[f"{name}.bias"]
+        weight, bias = self._layers[name]
+        return inputs.dot(weight) + bias
 
 
 @cache

@@ -49,7 +49,7 @@ class PrototypeAdapter(Adapter):
 
     def merge(self, slot: int, vector: np.ndarray, pseudo_label: np.ndarray) -> None:
         """Move a prototype towards a sample by their confidences and its count."""
-        entropies = entropy(np.stack([pseudo_label, self.pseudo_label(self.vectors[slot])]))
+        entropies = entropy(np.array([pseudo_label, self.pseudo_label(self.vectors[slot])]))
         sample, prototype = np.exp(-BETA * entropies / np.log(max(self.classes, 2)))  # Eq. 5
         merged = unit(
             sample * vector + self.counts[slot] * prototype * self.vectors[slot].astype(float)

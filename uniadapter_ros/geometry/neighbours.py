@@ -92,8 +92,9 @@ def without_strays(xyz: np.ndarray, step: float) -> np.ndarray:
     if len(kept) < 0.7 * len(xyz):  # an uneven object, not a few strays
         kept = np.arange(len(xyz))
     # A small dense clump, such as a bit of wall behind the object, shows as a gap in the radii.
-    offsets = xyz[kept] - xyz[kept].mean(0)
-    radii = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+    offsets = by_axis(xyz.take(kept, 0))
+    offsets -= offsets.mean(1, keepdims=True)
+    radii = np.sqrt(np.einsum("ji,ji->i", offsets, offsets))
     outer = np.sort(radii)[int(0.88 * len(radii)) :]
     gaps = np.flatnonzero(outer[1:] > 1.6 * outer[:-1] + 2.5 * step)
     return kept[radii <= outer[gaps[0]]] if len(gaps) else kept

@@ -3,6 +3,7 @@
 It is their weighted product. The weights were fitted on the sets of benchmarks/real_sets.py.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -47,8 +48,8 @@ def roughness(sample: Sample, in_metres: bool, photographed: bool) -> float:
         return 0.0
     if not in_metres:
         return 1 / 2
-    by_size = np.log(sample.sides.max() / _SMALL) / np.log(_LARGE / _SMALL)
-    return float(np.clip(by_size, 1 / 2 if sample.rgb is None else 0, 1))
+    by_size = math.log(max(*sample.sides.tolist(), _SMALL) / _SMALL) / math.log(_LARGE / _SMALL)
+    return min(max(by_size, 1 / 2 if sample.rgb is None else 0.0), 1.0)
 
 
 def fuse(opinions: Sequence[Opinion], fits: np.ndarray | None, rough: float) -> np.ndarray:

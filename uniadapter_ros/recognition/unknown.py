@@ -5,6 +5,8 @@ with all the everyday things that are not their kin. The constants were fitted o
 benchmarks/real_sets.py.
 """
 
+import math
+import sys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -40,31 +42,33 @@ class Judge:
     def __init__(self, classes: Sequence[ClassSpec], kin: Kin) -> None:
         self._kin = kin
         self._things = kin.members.shape[1]
-        self._rivals = np.flatnonzero(kin.rivals)
+        self._rivals = kin.rivals / np.count_nonzero(kin.rivals) if kin.rivals.any() else None  # [T] weights
         # A class in the table is the mixture of its kinds. Any other is, for one half, as it was worded.
         particular = [bool(spec.description or spec.dimensions) for spec in classes]
-        self._as_worded = np.where((kin.doubts > 0) | particular, (1 + kin.doubts) / 2, 0)
-        self._as_worded[[bool(spec.dimensions.size) for spec in classes]] = 1
+        as_worded = np.where((kin.doubts > 0) | particular, (1 + kin.doubts) / 2, 0)
+        as_worded[[bool(spec.dimensions.size) for spec in classes]] = 1
         own_things = (kin.doubts == 1) | [bool(spec.dimensions) for spec in classes]
-        self._allowances = np.exp(_OWN_THING * own_things)
+        allowances = np.exp(_OWN_THING * own_things)
+        self._worded_weights = allowances * as_worded
+        self._kind_weights = allowances * (1 - as_worded)
 
     def chance(self, evidence: Mapping[str, np.ndarray], sample: Sample) -> float:
         """That an object is a stranger, from each kind of evidence's [T + K] support and its fullest view."""
         if not evidence:
             return 0.0
-        support = np.sum([_WEIGHTS[kind] * own for kind, own in evidence.items()], 0)
-        odds = np.exp(support - support.max())
+        support = np.add.reduce([_WEIGHTS[kind] * own for kind, own in evidence.items()])
+        top = support.max()
+        odds = np.exp(support - top)
         things, as_worded = odds[: self._things], odds[self._things :]
         as_kinds = self._kin.members @ things
         if "size" in evidence:
             as_kinds *= evidence["size"][self._things :] > RULED_OUT / 2  # in most of its views
-        classes = self._as_worded * as_worded + (1 - self._as_worded) * as_kinds
-        classes *= self._allowances
+        listed = self._worded_weights.dot(as_worded) + self._kind_weights.dot(as_kinds)
         # With every thing listed there is no rival, and chance itself takes its place.
-        rival = things[self._rivals].mean() if len(self._rivals) else np.exp(-support.max())
-        bar = _BARS[frozenset(evidence)] + _MANY_CLASSES * np.log(len(classes))
-        bar += _SPARSE * np.log(min(len(sample.xyz) / _ENOUGH_POINTS, 1))
+        rival = np.exp(-top) if self._rivals is None else self._rivals.dot(things)
+        bar = _BARS[frozenset(evidence)] + _MANY_CLASSES * math.log(len(as_kinds))
+        bar += _SPARSE * math.log(min(len(sample.xyz) / _ENOUGH_POINTS, 1))
         if "image" in evidence and sample.rgb is None:
             bar -= _NO_COLOUR
-        tiny = np.finfo(float).tiny
-        return float(expit(_SLOPE * (bar + np.log(rival + tiny) - np.log(classes.sum() + tiny))))
+        tiny = sys.float_info.min
+        return float(expit(_SLOPE * (bar + math.log(rival + tiny) - math.log(listed + tiny))))
