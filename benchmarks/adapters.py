@@ -11,11 +11,14 @@ from benchmarks.dense_adapter import DenseAdapter
 from benchmarks.timing import Row, side_by_side
 from uniadapter_ros import make_adapter
 from uniadapter_ros.adapters.base import AdapterState
+from uniadapter_ros.adapters.robust import MAX_PROTOTYPES
 from uniadapter_ros.evaluation.orders import stream_order
 from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training.streams import Stream
 
 _STEPS = 50
+_LARGE = 1156 * 30  # prototypes
+_SAMPLED_ROWS = 512
 
 
 def synthetic(classes: int, count: int, dimension: int = 1024) -> Stream:
@@ -58,10 +61,35 @@ def _steps(name: str, stream: Stream) -> Iterator[Row]:
     yield Row(f"robust step, {name}", default / _STEPS, ours / _STEPS, "uni-adapter step")
 
 
+def _full(method: str, stream: Stream) -> AdapterState:
+    held = _LARGE if method == "uni-adapter" else MAX_PROTOTYPES
+    return AdapterState(
+        stream.labels[:held], {"vectors": stream.embeddings[:held], "counts": np.ones(held, int)}
+    )
+
+
+def _restoring(method: str, stream: Stream) -> Row:
+    """Up to the first scores, so that nothing can be put off. A file of either format comes to this."""
+    state = _full(method, stream)
+    vectors = state.rows["vectors"]
+    adapter = make_adapter(method, stream.class_embeddings)
+
+    def restore() -> None:
+        adapter.restore(state)
+        adapter.score(stream.embeddings[-1])
+
+    ours, part = side_by_side(restore, lambda: vectors @ vectors[:_SAMPLED_ROWS].T, rounds=2)
+    return Row(
+        f"{method} restored, 1,156 classes",
+        ours,
+        part * len(vectors) / _SAMPLED_ROWS,
+        f"all pairs' products alone, scaled up from {_SAMPLED_ROWS} rows",
+    )
+
+
 def _large(method: str, stream: Stream) -> Row:
-    held = 1156 * 30 if method == "uni-adapter" else 2048
-    vectors, rest = stream.embeddings[: 1156 * 30], iter(stream.embeddings[1156 * 30 :])
-    state = AdapterState(stream.labels[:held], {"vectors": vectors[:held], "counts": np.ones(held, int)})
+    vectors, rest = stream.embeddings[:_LARGE], iter(stream.embeddings[_LARGE:])
+    state = _full(method, stream)
     tracemalloc.start()
     adapter = make_adapter(method, stream.class_embeddings)
     adapter.restore(state)
@@ -88,5 +116,6 @@ def rows(shared: Path | None) -> Iterator[Row]:
         yield from _steps(
             name, Stream(source.embeddings[order], source.labels[order], source.class_embeddings)
         )
-    large = synthetic(1156, 1156 * 30 + 50)
+    large = synthetic(1156, _LARGE + 50)
     yield from (_large(method, large) for method in ("uni-adapter", "robust"))
+    yield _restoring("uni-adapter", large)

@@ -17,21 +17,21 @@ from uniadapter_ros.inputs.recording import write_bag
 from uniadapter_ros.objects.segment import segment
 from uniadapter_ros.settings import Settings
 
-_BUILTIN = "--encoder=builtin"
+BUILTIN = "--encoder=builtin"
 
 
-def _python(*arguments: object) -> float:
+def python_time(*arguments: object) -> float:
     began = time.perf_counter()
     subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
     return time.perf_counter() - began
 
 
-def _command(*arguments: object) -> float:
-    return _python("-m", "uniadapter_ros.cli", *arguments)
+def command_time(*arguments: object) -> float:
+    return python_time("-m", "uniadapter_ros.cli", *arguments)
 
 
 def rows() -> Iterator[Row]:
-    usage, python = side_by_side(partial(_command, "--help"), partial(_python, "-c", ""))
+    usage, python = side_by_side(partial(command_time, "--help"), partial(python_time, "-c", ""))
     yield Row("uniadapter --help", usage, python, "starting Python")
     with tempfile.TemporaryDirectory() as name:
         folder, rng, names = Path(name), np.random.default_rng(0), list(MESHES)
@@ -42,24 +42,24 @@ def rows() -> Iterator[Row]:
                 surface_points(names[n % len(names)], 1024, rng) * rng.uniform(0.7, 1.3, 3),
             )
         one, floor = side_by_side(
-            lambda: _command("classify", folder / "files/0/0.npy", _BUILTIN),
-            lambda: _python("-c", "import torch, numba"),
+            lambda: command_time("classify", folder / "files/0/0.npy", BUILTIN),
+            lambda: python_time("-c", "import torch, numba"),
             rounds=3,
         )
         yield Row("classify, 1 file", one, floor, "importing torch and numba")
-        (default,) = side_by_side(lambda: _command("classify", folder / "files/0/0.npy"), rounds=3)
+        (default,) = side_by_side(lambda: command_time("classify", folder / "files/0/0.npy"), rounds=3)
         yield Row("classify, 1 file, with SigLIP", default)
         yield Row(
             "classify, 10,000 files",
-            _command("classify", folder / "files", _BUILTIN),
-            10 * _command("classify", folder / "files/0", _BUILTIN),
+            command_time("classify", folder / "files", BUILTIN),
+            10 * command_time("classify", folder / "files/0", BUILTIN),
             "10 x 1,000 files",
         )
         times = []
         for frames in (30, 300):
             write_bag(folder / f"bag{frames}", scene_records(range(frames)))
             times.append(
-                _command("evaluate", folder / f"bag{frames}", _BUILTIN, "-o", folder / f"out{frames}")
+                command_time("evaluate", folder / f"bag{frames}", BUILTIN, "-o", folder / f"out{frames}")
             )
         yield Row("evaluate with its report, bag of 300 frames", times[1], 10 * times[0], "10 x a bag of 30")
     cloud, up = capture(ROOM, camera_pose(0), rng), camera_pose(0).rotation[2]

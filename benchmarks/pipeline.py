@@ -31,6 +31,8 @@ from uniadapter_ros.ros import messages
 from uniadapter_ros.ros.markers import Overlay
 from uniadapter_ros.support.numerics import unit
 
+_SETTLING = 10  # frames that are not timed, while the node gets to know the publisher
+
 
 def crowd(objects: int, seed: int = 0, points: int = 2000) -> Cloud:
     """Objects of random proportions on a grid, with ids."""
@@ -118,33 +120,47 @@ def wait_for(node: Any, condition: Any, seconds: float = 120) -> None:
         rclpy.spin_once(node, timeout_sec=0.01)
 
 
+class Probe:
+    """Publishes clouds to the running node, and times their answers. It listens to the markers too."""
+
+    def __init__(self, node: Any) -> None:
+        self._node = node
+        self._answers: list[bytes] = []
+        self._second = 0
+        self._publisher = node.create_publisher(PointCloud2, "objects", 10)
+        node.create_subscription(
+            Detection3DArray, "uniadapter/detections", self._answers.append, 10, raw=True
+        )
+        node.create_subscription(MarkerArray, "uniadapter/markers", lambda _: None, 10, raw=True)
+        wait_for(node, self._publisher.get_subscription_count)
+        time.sleep(0.1)
+
+    def round_trip(self, message: Any, copies: int = 1) -> float:
+        """Seconds to the first answer. Several copies are a burst."""
+        time.sleep(0.02)
+        self._answers.clear()
+        self._second += 1
+        message.header.stamp.sec = self._second
+        start = time.perf_counter()
+        for _ in range(copies):
+            self._publisher.publish(message)
+        wait_for(self._node, lambda: self._answers)
+        return time.perf_counter() - start
+
+    def latency(self, title: str, message: Any, rounds: int) -> Row:
+        times = [self.round_trip(message) for _ in range(_SETTLING + rounds)]
+        median, high = np.percentile(times[_SETTLING:], [50, 99])
+        return Row(f"publish to detection, {title} (p99 {1e3 * high:.0f} ms)", float(median))
+
+
 def through_the_node() -> Iterator[Row]:
     """With tracking's reuse off, and markers drawn."""
     room = capture(ROOM, camera_pose(0), np.random.default_rng(0))
-    inputs = {f"{n} object(s) of 2,000 points": as_message(crowd(n)) for n in (1, 20, 200)}
-    inputs["640 x 480 labelled cloud, 10 objects"] = as_message(
-        room.select(np.sort(np.resize(np.arange(len(room)), 640 * 480)))
-    )
-    began, answers = time.perf_counter(), list[Any]()
+    image = as_message(room.select(np.sort(np.resize(np.arange(len(room)), 640 * 480))))
+    one = as_message(crowd(1))
     with running_node("encoder:=builtin", "reuse:=false") as (node, _):
-        publisher = node.create_publisher(PointCloud2, "objects", 10)
-        node.create_subscription(Detection3DArray, "uniadapter/detections", answers.append, 10, raw=True)
-        node.create_subscription(MarkerArray, "uniadapter/markers", lambda _: None, 10, raw=True)
-
-        def round_trip(message: Any) -> float:
-            time.sleep(0.02)
-            answers.clear()
-            message.header.stamp.sec += 1
-            start = time.perf_counter()
-            publisher.publish(message)
-            wait_for(node, lambda: answers)
-            return time.perf_counter() - start
-
-        wait_for(node, publisher.get_subscription_count)
-        time.sleep(0.1)
-        round_trip(as_message(crowd(1)))
-        yield Row("start of the node to its first label", time.perf_counter() - began)
-        for title, message in inputs.items():
-            times = [round_trip(message) for _ in range(30 if "200" in title[:3] else 100)]
-            median, high = np.percentile(times[2:], [50, 99])
-            yield Row(f"publish to detection, {title} (p99 {1e3 * high:.0f} ms)", float(median))
+        probe = Probe(node)
+        yield probe.latency("1 object of 2,000 points", one, 100)
+        for count, rounds in ((20, 100), (200, 20)):
+            yield probe.latency(f"{count} objects of 2,000 points", as_message(crowd(count)), rounds)
+        yield probe.latency("640 x 480 labelled cloud, 10 objects", image, 100)
