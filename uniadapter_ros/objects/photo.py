@@ -9,9 +9,10 @@ _LEAST_PIXELS = 16  # across the object; fewer show less than a rendering does
 _MOST_PIXELS = 448  # across the crop, beyond which pixels are skipped
 _SAMPLED = 256  # points that locate the object in the picture
 _LEAST_SHOWN = 0.5  # share of them that the picture must show
-_STRAY = 1  # percent of them, on each side, that may lie outside the crop's square
+_STRAY = 0.01  # share of them, on each side, that may lie outside the crop's square
 _PICTORIAL = 0.7  # how well a point's place must predict its pixel, as the share of variance explained
 _MOST_BLANK = 0.4  # share of pure black, which drivers send where they have no colour
+_GLANCE = 32  # pixels across the crop that are looked at for that
 _LEVEL = 0.3  # the sine of the camera's angle from vertical, below which the picture has no up
 
 
@@ -29,40 +30,43 @@ def photo_of(cloud: Cloud, rows: np.ndarray, up: np.ndarray) -> np.ndarray | Non
         return None
     rows, places = rows[shown], places[shown]
     pixels = np.column_stack(np.divmod(places, cloud.picture.shape[1]))  # row and column
-    low, high = np.percentile(pixels, [_STRAY, 100 - _STRAY], axis=0)
+    strays = round(_STRAY * (len(pixels) - 1))
+    low, high = np.sort(pixels, 0)[[strays, -1 - strays]]
     if (high - low).max() < _LEAST_PIXELS:
         return None
-    xyz = cloud.xyz[rows].astype(np.float64)
-    if not _is_pictured(xyz, pixels):
+    xyz = cloud.xyz.take(rows, 0).astype(np.float64)
+    middle = xyz.mean(0)
+    offsets = np.column_stack([xyz - middle, pixels - pixels.mean(0)])
+    moments = offsets.T @ offsets  # [5, 5], of x, y, z, row and column
+    if not _is_pictured(moments):
         return None
     crop = _square(cloud.picture, (low + high) / 2, _MARGIN * (high - low).max())
-    if 1 - crop.any(-1).mean() > _MOST_BLANK:
+    step = max(1, len(crop) // _GLANCE)
+    if 1 - crop[::step, ::step].any(-1).mean() > _MOST_BLANK:
         return None
-    return np.rot90(crop, _quarter_turns(xyz, pixels, up))
+    return np.rot90(crop, _quarter_turns(middle, moments, up))
 
 
-def _is_pictured(xyz: np.ndarray, pixels: np.ndarray) -> bool:
+def _is_pictured(moments: np.ndarray) -> bool:
     """Whether the grid is a camera's. Some publishers only fold a list of points into rows."""
-    offsets = pixels - pixels.mean(0)
-    centred = xyz - xyz.mean(0)
-    errors = offsets - centred @ np.linalg.lstsq(centred, offsets, rcond=None)[0]
-    return bool((errors.var(0) <= (1 - _PICTORIAL) * offsets.var(0)).all())
+    slopes = np.linalg.lstsq(moments[:3, :3], moments[:3, 3:], rcond=None)[0]
+    explained = (slopes * moments[:3, 3:]).sum(0)
+    return bool((explained >= _PICTORIAL * moments.diagonal()[3:]).all())
 
 
 def _square(picture: np.ndarray, centre: np.ndarray, side: float) -> np.ndarray:
     """Beyond the picture, its edge is repeated."""
     steps = np.arange(-side / 2, side / 2, np.ceil(side / _MOST_PIXELS))
-    for axis in (0, 1):
-        picture = picture.take((centre[axis] + steps).astype(int), axis, mode="clip")
-    return picture
+    rows, columns = ((centre[axis] + steps).astype(int).clip(0, picture.shape[axis] - 1) for axis in (0, 1))
+    window = picture[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]  # `take` would copy all of a view
+    return window.take(rows - rows[0], 0).take(columns - columns[0], 1)
 
 
-def _quarter_turns(xyz: np.ndarray, pixels: np.ndarray, up: np.ndarray) -> int:
+def _quarter_turns(middle: np.ndarray, moments: np.ndarray, up: np.ndarray) -> int:
     """How often to turn the crop anticlockwise, for a camera that is mounted on its side or upside down."""
-    sight = xyz.mean(0) / max(np.linalg.norm(xyz.mean(0)), 1e-9)
+    sight = middle / max(np.linalg.norm(middle), 1e-9)
     across = up - (up @ sight) * sight  # up, as seen along the line of sight
     if np.linalg.norm(across) < _LEVEL:
         return 0
-    heights = (xyz - xyz.mean(0)) @ across
-    down, right, _ = np.linalg.lstsq(np.column_stack([pixels, np.ones(len(xyz))]), heights, rcond=None)[0]
+    down, right = np.linalg.lstsq(moments[3:, 3:], moments[3:, :3] @ across, rcond=None)[0]  # height's slopes
     return round(np.arctan2(right, -down) / (np.pi / 2))
