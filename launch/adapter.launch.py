@@ -74,7 +74,7 @@ def _once(node: Any, react: Callable[[str], list[Any] | None]) -> Any:
 def _actions(context: LaunchContext) -> list[Any]:
     arguments = context.launch_configurations
     launching.check(arguments, get_packages_with_prefixes())
-    file = Path(arguments["params_file"] or CONFIG / "adapter.yaml").expanduser()
+    files = launching.parameter_files(arguments, CONFIG)
     place = {"namespace": arguments["namespace"], "remappings": launching.remappings(arguments)}
     ours = {"package": "uniadapter_ros", "output": "screen", **place}
     # Wrapped, or launch_ros would read a class named `no` or `007` as YAML.
@@ -83,7 +83,7 @@ def _actions(context: LaunchContext) -> list[Any]:
         for name, value in launching.node_parameters(arguments).items()
     }
     # Named, so that the overrides outrank a section of the file that names the node.
-    node = Node(executable="adapter_node", name="uniadapter", parameters=[str(file), overrides], **ours)
+    node = Node(executable="adapter_node", name="uniadapter", parameters=[*files, overrides], **ours)
     actions = []
     if launching.is_true("rviz", arguments):
         rviz = _Rviz(arguments, place)

@@ -10,8 +10,10 @@ import pytest
 import yaml
 from support import shape
 
+from uniadapter_ros.inputs.topics import Role, named_in
 from uniadapter_ros.ros import launching
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.settings.file import read_parameters
 
 ROOT = Path(__file__).parents[1]
 UNSET = dict.fromkeys(launching.ARGUMENTS, "")
@@ -54,6 +56,21 @@ def test_lists_reach_the_node_as_typed():
     given = launching.node_parameters(UNSET | {"classes": 'y, 1e3, "à, b"', "ignore_ids": "0, 7"})
     settings = Settings().updated({name: launching.as_override(value) for name, value in given.items()})
     assert (settings.classes, settings.ignore_ids) == (("y", "1e3", "à, b"), (0, 7))
+
+
+@pytest.mark.parametrize("camera", launching.CAMERAS)
+def test_a_cameras_file_names_its_images_and_yields_to_the_users(camera):
+    given = UNSET | {"camera": camera, "params_file": "own.yaml", "mask_topic": "/masks"}
+    shipped, own = launching.parameter_files(given, ROOT / "config")
+    settings = Settings().updated(read_parameters(Path(shipped)) | launching.node_parameters(given))
+    assert own == "own.yaml" and named_in(settings).keys() == {Role.DEPTH, Role.COLOUR, Role.MASK}
+
+
+def test_an_unknown_camera_or_one_beside_clouds_is_refused():
+    with pytest.raises(ValueError, match="one of realsense, zed"):
+        launching.parameter_files(UNSET | {"camera": "kinect"}, ROOT / "config")
+    with pytest.raises(ValueError, match="only one kind"):
+        launching.check(UNSET | {"camera": "zed", "topic": "/points"}, [])
 
 
 def add_package(prefix, name, programs):

@@ -10,7 +10,14 @@ import yaml
 
 from uniadapter_ros.settings import FIELDS, RULES, Settings
 
+CAMERAS = ("realsense", "zed", "orbbec", "gazebo")  # each has a parameter file
 SETTINGS = (
+    "depth_topic",
+    "depth_info_topic",
+    "colour_topic",
+    "colour_info_topic",
+    "mask_topic",
+    "boxes_topic",
     "encoder",
     "checkpoint",
     "classes",
@@ -23,6 +30,7 @@ SETTINGS = (
 )
 ARGUMENTS = {
     "topic": "The PointCloud2 topic to listen on. Default: objects.",
+    "camera": f"Listen to a depth camera's usual topics: {', '.join(CAMERAS)}.",
     "namespace": "The node's namespace.",
     "params_file": "A ROS parameter file. Default: config/adapter.yaml.",
     **{name: RULES[name].description for name in SETTINGS},
@@ -71,10 +79,24 @@ def check(arguments: Mapping[str, str], packages: Collection[str]) -> None:
                 f"{name}:={arguments[name]} needs the package {package}, which is not installed: "
                 f"run `sudo apt install ros-$ROS_DISTRO-{package}`, or leave the argument out"
             )
+    if arguments.get("topic") and (arguments.get("camera") or arguments.get("depth_topic")):
+        raise ValueError("topic:= chooses clouds, and camera:= or depth_topic:= images: give only one kind")
     # Without its parameter file, launch_ros would only warn, and start with the defaults.
     for name, found in ("params_file", Path.is_file), ("bag", Path.exists):
         if arguments.get(name) and not found(path := Path(arguments[name]).expanduser()):
             raise FileNotFoundError(f"{name}: there is no file at {path}")
+
+
+def parameter_files(arguments: Mapping[str, str], config: Path) -> list[str]:
+    """The camera's file among those in `config`, and then the user's, which outranks it."""
+    files = []
+    if camera := arguments.get("camera", "").casefold():
+        if camera not in CAMERAS:
+            raise ValueError(f"camera must be one of {', '.join(CAMERAS)}, not '{arguments['camera']}'")
+        files.append(config / f"{camera}.yaml")
+    if arguments.get("params_file"):
+        files.append(Path(arguments["params_file"]).expanduser())
+    return [str(file) for file in files or [config / "adapter.yaml"]]
 
 
 def as_override(value: object) -> object:
