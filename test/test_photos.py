@@ -2,13 +2,18 @@
 
 import numpy as np
 import pytest
+import rgbd
+from rgbd import image, info, read, tree_of
 from support import message, shape
 
-from uniadapter_ros import Classifier, Cloud, Frame, Pose
+from uniadapter_ros import Classifier, Cloud, Frame, Pose, with_photo
 from uniadapter_ros.encoders.cameras import cameras
 from uniadapter_ros.geometry.sampling import to_unit_sphere
 from uniadapter_ros.geometry.visibility import direction, one_sided
+from uniadapter_ros.inputs.camera import Camera
 from uniadapter_ros.inputs.decode import decode
+from uniadapter_ros.inputs.photos import pixels_of
+from uniadapter_ros.inputs.recording import cloud_message
 from uniadapter_ros.objects.scene import find_objects
 from uniadapter_ros.settings import Settings
 
@@ -81,3 +86,52 @@ def test_a_single_view_with_no_viewpoint_is_shown_from_its_front(azimuth):
     (guess,) = cameras(one_sided(whole, side, 0.04), None, 4)
     assert guess @ side > 0.85
     assert len(cameras(whole, None, 4)) == 4
+
+
+LIDAR = np.array([0.0, -0.3, 0.1])  # in the frame `optical`
+
+
+def sweep():
+    """Points on the camera's balls, then on one that is behind it and one beside it, in the LiDAR's frame."""
+    rng = np.random.default_rng(0)
+    centres = np.array([*rgbd.BALLS, [0.3, -0.15, -1], [3, 0, 1]]).repeat(300, 0)
+    fronts = rng.normal(size=centres.shape)
+    fronts[:, 2] = -np.abs(fronts[:, 2])
+    xyz = centres + rgbd.RADIUS * fronts / np.linalg.norm(fronts, axis=1, keepdims=True)
+    return Cloud(xyz - LIDAR, None, np.arange(4).repeat(300))
+
+
+def middles(frame):
+    """The colour in the middle of each object's photo."""
+    photos = [each.photo for each in find_objects(frame, Settings()).objects]
+    return [None if each is None else tuple(each[len(each) // 2, len(each) // 2]) for each in photos]
+
+
+def test_an_unorganised_cloud_takes_its_photos_from_a_separate_camera():
+    colour = rgbd.view()[1]
+    expected = [rgbd.RED, rgbd.GREEN, None, None]
+    cloud = with_photo(sweep(), colour, rgbd.K, Pose(translation=LIDAR))
+    assert middles(Frame([cloud])) == expected
+
+    messages = {"cloud": cloud_message(sweep(), 10**9, "lidar"), "colour": image(colour, "rgb8")}
+    assert middles(read(tree_of(lidar=LIDAR), **messages, colour_info=info())) == expected
+    for calibration, cause in ({"colour_info": info()}, "no transform"), ({}, "/colour/camera_info"):
+        frame = read(**messages, **calibration)
+        assert middles(frame) == [None] * 4 and cause in frame.warning
+
+
+def test_the_vehicles_motion_between_sweep_and_photo_is_allowed_for():
+    tree = tree_of(lidar=LIDAR)
+    later = 10**9 + 4 * 10**7
+    for stamp, x in (10**9, 0), (later, 0.2):
+        tree.add_plain([(stamp, "odom", "optical", (x, 0, 0, 0, 0, 0, 1))], False)
+    colour = image(rgbd.view(at=(0.2, 0, 0))[1], "rgb8", later)
+    frame = read(tree, cloud=cloud_message(sweep(), 10**9, "lidar"), colour=colour, colour_info=info())
+    (cloud,) = frame.clouds
+    assert (cloud.picture.reshape(-1, 3)[cloud.pixels[300:600]] == rgbd.GREEN).all(1).mean() > 0.7
+
+
+def test_hidden_points_and_those_that_a_lens_would_fold_back_have_no_pixel():
+    camera = Camera.of(info(d=[-0.3, 0, 0, 0, 0]), rectified=False)
+    xyz = np.array([[0, 0, 1], [0, 0, 1.05], [0, 0, 3], [1.8, 0, 1], [0, 0, 0], [np.nan, 0, 1]])
+    assert (pixels_of(xyz, camera, Pose()) >= 0).tolist() == [True, True, False, False, False, False]

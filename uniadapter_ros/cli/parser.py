@@ -3,11 +3,13 @@
 import argparse
 import re
 import sys
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from uniadapter_ros import __version__
 from uniadapter_ros.settings import FIELDS, RULES, split_list
+from uniadapter_ros.settings.stages import CameraSettings
 
 _SWITCHES = {f"--{name.replace('_', '-')}" for name, entry in FIELDS.items() if entry.type is bool}
 _ANSWERS = ("true", "false", "yes", "no", "on", "off", "0", "1")
@@ -52,15 +54,15 @@ def _command(commands: Any, name: str, summary: str, settings: bool = True) -> A
         )
         for setting, rule in RULES.items():
             if not rule.node_only:
-                flag: dict[str, Any] = {"nargs": "?", "const": "true"} if FIELDS[setting].type is bool else {}
-                value = "true|false" if flag else "|".join(rule.choices) or "VALUE"
-                group.add_argument(
-                    f"--{setting.replace('_', '-')}",
-                    metavar=value,
-                    help=rule.description.replace("%", "%%"),
-                    **flag,
-                )
+                _setting_option(group.add_argument, setting)
     return parser.add_argument
+
+
+def _setting_option(option: Any, setting: str) -> None:
+    rule = RULES[setting]
+    flag: dict[str, Any] = {"nargs": "?", "const": "true"} if FIELDS[setting].type is bool else {}
+    value = "true|false" if flag else "|".join(rule.choices) or "VALUE"
+    option(f"--{setting.replace('_', '-')}", metavar=value, help=rule.description.replace("%", "%%"), **flag)
 
 
 def _columns_option(option: Any) -> None:
@@ -138,6 +140,8 @@ def build_parser() -> argparse.ArgumentParser:
     option("bag", type=Path, metavar="BAG")
     option("--output", "-o", type=Path, default=Path("uniadapter-replay"), help="a new folder")
     option("--topic", default=None, help="the bag's cloud topic, if it has several")
+    for entry in fields(CameraSettings):
+        _setting_option(option, entry.name)
     _tf_option(option)
     option("--node", default="/uniadapter", help="the node's full name")
     option("--params-file", type=Path, help="the node's, if it sets how messages form frames")

@@ -1,6 +1,7 @@
 """Which of a bag's topics make up the input."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from uniadapter_ros.errors import SettingError
@@ -26,19 +27,26 @@ _INFRARED_NAME = re.compile(r"infra|confidence|(?<![a-z])ir(?![a-z])")
 _GREY_ENCODINGS = ("mono8", "mono16", "8uc1", "32sc1")
 
 
-def input_topics(bag: Bag, named: Topics, cloud_topic: str | None = None) -> dict[Role, str]:
+def input_topics(
+    bag: Bag, named: Topics, cloud_topic: str | None = None, roles: Collection[Role] | None = None
+) -> dict[Role, str]:
     """The named topics, as the bag spells them, and those that go with them.
 
     With a depth topic named, the input is what the node would listen to. Otherwise it is the bag's clouds
-    or, if it has none or a mask is named, the images that can only be meant.
+    or, if it has none or a mask is named, the images that can only be meant. If `roles` are given, images
+    are looked for to fill just those.
     """
     if cloud_topic and Role.DEPTH in named:
         raise SettingError("--topic chooses clouds, and depth_topic images: give only one of them")
     topics = {role: bag.topic_of(role.types, name, _option(role)) for role, name in named.items()}
-    if Role.DEPTH not in topics and not cloud_topic:
+    if roles is not None:
+        topics = _found(bag, topics, roles)
+    elif Role.DEPTH not in topics and not cloud_topic:
         has_clouds = CLOUD in bag.types.values()
         if not has_clouds or topics.keys() & {*REGIONS, Role.DEPTH_INFO}:
-            topics = _found(bag, topics)
+            topics = _found(bag, topics, list(Role))
+    if roles is not None and Role.DEPTH in roles and Role.DEPTH not in topics:
+        raise bag.refusal("no depth image, which the node listens for")
     if Role.DEPTH not in topics:
         topics[Role.CLOUD] = bag.topic_of(CLOUD, cloud_topic, "--topic")
     check(topics)
@@ -51,16 +59,17 @@ def input_topics(bag: Bag, named: Topics, cloud_topic: str | None = None) -> dic
     return topics
 
 
-def _found(bag: Bag, named: Topics) -> dict[Role, str]:
-    """The named topics and, if the bag has depth, the only candidate for each other role."""
-    roles = {topic: _role_of(bag, topic) for topic in bag.types if topic not in named.values()}
+def _found(bag: Bag, named: Topics, wanted: Collection[Role]) -> dict[Role, str]:
+    """The named topics, and the only candidate for each other wanted role. Without depth, none is added."""
     topics = dict(named)
-    if Role.DEPTH not in roles.values():
-        return topics
-    for alternatives in [Role.DEPTH], [Role.COLOUR], REGIONS:
-        candidates = {topic: role for topic, role in roles.items() if role and role in alternatives}
-        if topics.keys() & alternatives:
+    for group in [Role.DEPTH], [Role.COLOUR], REGIONS:
+        alternatives = [role for role in group if role in wanted]
+        if not alternatives or topics.keys() & group:
             continue
+        roles = {topic: _role_of(bag, topic) for topic in bag.types if topic not in topics.values()}
+        candidates = {topic: role for topic, role in roles.items() if role and role in alternatives}
+        if not candidates and Role.DEPTH in alternatives:
+            break
         if len(candidates) > 1:
             options = " or ".join(map(_option, alternatives))
             raise bag.refusal(f"{' and '.join(sorted(candidates))}: choose one with {options}")

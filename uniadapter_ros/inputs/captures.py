@@ -151,10 +151,10 @@ class _Reader:
                 )
         if grid:
             return replace(self._view(Role.COLOUR, grid, Role.DEPTH_INFO), frame_id=own.frame_id)
-        if Role.BOXES in self.capture.records and Role.COLOUR in self.capture.topics:
+        if Role.BOXES in self.capture.records and Role.COLOUR_INFO in self.capture.topics:
             raise CloudError(
-                f"the boxes are in the pixels of {self.capture.topics[Role.COLOUR]}, "
-                "and neither its image nor its CameraInfo has come"
+                "the boxes are in the colour image's pixels, and neither that nor its CameraInfo, on "
+                f"{self.capture.topics[Role.COLOUR_INFO]}, has come"
             )
         return own
 
@@ -177,6 +177,11 @@ class _Reader:
             return None, None
         check_count(len(array.detections), self.settings)
         corners = np.array([_corners(each.bbox) for each in array.detections]).reshape(-1, 4)
+        if (corners[:, :2] > camera.grid[::-1]).any():
+            raise CloudError(
+                f"a box lies outside the {camera.grid[1]} x {camera.grid[0]} image: set colour_topic to the "
+                "image that the detector sees"
+            )
         ids = [each.id for each in array.detections]
         if len(set(ids)) < len(ids):  # some detectors put the class there
             ids = [""] * len(ids)

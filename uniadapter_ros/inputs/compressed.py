@@ -76,21 +76,22 @@ def _from_rvl(data: memoryview, settings: Settings) -> tuple[np.ndarray, str]:
     check_pixels(width * height, settings)
     words = np.frombuffer(data, "<u4", (len(data) - _RVL_HEADER.size) // 4, _RVL_HEADER.size)
     pixels = np.zeros(width * height, np.uint16)
-    if not len(pixels) or not _fill_runs(_rvl_numbers(words.copy()), pixels):
+    numbers = np.empty(8 * len(words), np.int64)
+    count = _read_numbers(words.astype(np.int64), numbers)
+    if not len(pixels) or not _fill_runs(numbers[:count], pixels):
         raise CloudError("its RVL data is damaged")
     return pixels.reshape(height, width, 1), "16uc1"
 
 
 @kernel
-def _rvl_numbers(words: np.ndarray) -> np.ndarray:
-    """Each nibble, from the top of a word, holds three more bits of a number, and says if others follow."""
-    numbers = np.empty(8 * len(words), np.int64)
+def _read_numbers(words: np.ndarray, numbers: np.ndarray) -> int:
+    """Returns their count. Each nibble, from a word's top, holds three bits, and says if more follow."""
     count = 0
     value = 0
     nibbles = 0
     for word in words:
         for shift in range(28, -4, -4):
-            nibble = (int(word) >> shift) & 15
+            nibble = (word >> shift) & 15
             value |= (nibble & 7) << (3 * nibbles)
             nibbles += 1
             if nibble < 8 or nibbles == _MOST_NIBBLES:
@@ -98,7 +99,7 @@ def _rvl_numbers(words: np.ndarray) -> np.ndarray:
                 count += 1
                 value = 0
                 nibbles = 0
-    return numbers[:count]
+    return count
 
 
 @kernel
@@ -115,7 +116,8 @@ def _fill_runs(numbers: np.ndarray, pixels: np.ndarray) -> bool:
         read += 2
         if written + readings > len(pixels) or read + readings > len(numbers):
             return False
-        for step in numbers[read : read + readings]:
+        for n in range(read, read + readings):
+            step = numbers[n]
             depth += (step >> 1) ^ -(step & 1)  # the sign is in the lowest bit
             pixels[written] = depth
             written += 1

@@ -2,9 +2,12 @@
 
 import math
 import statistics
+from array import array
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.inputs.topics import CALIBRATIONS, REGIONS, Role, Topics, lead_of
@@ -13,11 +16,12 @@ from uniadapter_ros.inputs.topics import CALIBRATIONS, REGIONS, Role, Topics, le
 _MILLISECOND = 10**6
 _EXACT = _MILLISECOND  # no later message could be a better match
 _BRIEF_WAIT = 250 * _MILLISECOND  # for what a frame can do without: its colour, or a nearer stamp
-_LONG_WAIT = 2_000 * _MILLISECOND  # for what it cannot: its depth, and the depth's CameraInfo
+_LONG_WAIT = 10_000 * _MILLISECOND  # for what it cannot, such as depth that DDS must send again
+_RECENT = 2_000 * _MILLISECOND  # further apart, two messages tell nothing of each other
 _KEPT = 30_000 * _MILLISECOND  # how long an image waits for its mask
 _MOST_BYTES = 256 << 20  # of one topic
 _MOST_MESSAGES = 2000  # of one topic
-_MOST_CALIBRATIONS = 300
+_MOST_WAITING = 100  # masks or depth images that lack a partner
 _SAME_EXPOSURE = 0.6  # of the time between frames; beyond it, a stamp is that of a neighbouring frame
 _GAPS = 5  # that give the time between frames
 
@@ -57,6 +61,7 @@ class _Stream:
     def __init__(self, most: int) -> None:
         self.records: deque[Record] = deque()
         self.newest: int | None = None  # the stamp that came last
+        self._stamps = array("q")  # of the records
         self._most = most
         self._bytes = 0
         self._gaps: deque[int] = deque(maxlen=_GAPS)
@@ -71,18 +76,25 @@ class _Stream:
             self._gaps.append(record.stamp - self.newest)
         self.newest = record.stamp
         self.records.append(record)
+        self._stamps.append(record.stamp)
         self._bytes += _size(record)
         while len(self.records) > self._most or (self._bytes > _MOST_BYTES and len(self.records) > 1):
             self._drop()
 
-    def nearest(self, stamp: int, within: float = math.inf) -> Record | None:
+    def nearest(self, stamp: int, within: float) -> Record | None:
         """Of several that are as near, as when a bag loops or nothing is stamped, the last to come."""
-        best = min(reversed(self.records), key=lambda record: abs(record.stamp - stamp), default=None)
-        return best if best and abs(best.stamp - stamp) <= within else None
+        if not self.records:
+            return None
+        best = self.records[-1 - int(np.abs(np.array(self._stamps)[::-1] - stamp).argmin())]
+        return best if abs(best.stamp - stamp) <= within else None
+
+    def in_force(self, stamp: int, within: float) -> Record | None:
+        """The CameraInfo of that moment, or else the last to come."""
+        return self.nearest(stamp, within) or next(reversed(self.records), None)
 
     def may_improve(self, best: Record | None, stamp: int) -> bool:
         """Whether a message that is still to come may be nearer to `stamp` than `best`."""
-        if self.newest is not None and 0 <= self.newest - stamp < _LONG_WAIT:
+        if self.newest is not None and 0 <= self.newest - stamp < _RECENT:
             return False
         return best is None or abs(best.stamp - stamp) > max(_EXACT, (self.period or 0) / 2)
 
@@ -99,6 +111,7 @@ class _Stream:
             self._drop()
 
     def _drop(self) -> None:
+        del self._stamps[0]
         self._bytes -= _size(self.records.popleft())
 
 
@@ -115,10 +128,9 @@ class Synchroniser:
         self.captured = 0
         self.colourless = 0  # captures in succession that have had to do without their colour image
         self._led = 0
-        self._streams = {
-            role: _Stream(_MOST_CALIBRATIONS if role in CALIBRATIONS.values() else _MOST_MESSAGES)
-            for role in topics
-        }
+        self._streams = {role: _Stream(_MOST_MESSAGES) for role in topics}
+        if self.lead is not Role.CLOUD:
+            self._streams[self.lead] = _Stream(_MOST_WAITING)
         self._missed_colour: int | None = None  # the last stamp without one, while colour is not waited for
         self._awaits_colour_info = Role.COLOUR_INFO in topics
 
@@ -167,18 +179,21 @@ class Synchroniser:
                 return None
             records[Role.DEPTH] = depth
         if Role.DEPTH in records:
-            if not (info := self._streams[Role.DEPTH_INFO].nearest(lead.stamp)):
+            if not (info := self._streams[Role.DEPTH_INFO].in_force(lead.stamp, tolerance)):
                 return None
             records[Role.DEPTH_INFO] = info
         return records
 
     def _colour_for(self, lead: Record, tolerance: float) -> dict[Role, Record]:
         records = {}
-        for role, within in (Role.COLOUR, tolerance), (Role.COLOUR_INFO, math.inf):
-            if role in self._streams and (record := self._streams[role].nearest(lead.stamp, within)):
-                records[role] = record
-        if Role.COLOUR in records and not lead.stamp and lead.time - records[Role.COLOUR].time > _LONG_WAIT:
-            del records[Role.COLOUR]  # without stamps, the last image would match for ever
+        infos = self._streams.get(Role.COLOUR_INFO)
+        if infos and (info := infos.in_force(lead.stamp, tolerance)):
+            records[Role.COLOUR_INFO] = info
+        images = self._streams.get(Role.COLOUR)
+        image = images.nearest(lead.stamp, tolerance) if images else None
+        # Without stamps, the last image would match for ever.
+        if image and (lead.stamp or lead.time - image.time < _RECENT):
+            records[Role.COLOUR] = image
         return records
 
     def _may_improve(self, lead: Record, records: dict[Role, Record]) -> bool:

@@ -1,7 +1,9 @@
 """`uniadapter replay`: plays a bag into the running node, frame by frame, and records its answers."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,6 @@ from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
-from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from tqdm import tqdm
@@ -19,13 +20,31 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from uniadapter_ros.errors import UniAdapterError
-from uniadapter_ros.inputs.bags import CLOUD, DETECTIONS, TRANSFORMS, Bag, Moment
+from uniadapter_ros.inputs.bag_topics import input_topics
+from uniadapter_ros.inputs.bags import DETECTIONS, TRANSFORMS, Bag, Moment, Record
 from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.inputs.recording import BagWriter, new_bag, serialized
+from uniadapter_ros.inputs.topics import (
+    CALIBRATIONS,
+    CAMERA_INFO,
+    CLOUD,
+    COMPRESSED,
+    IMAGE,
+    Role,
+    Topics,
+    is_rectified,
+    lead_of,
+    named_in,
+)
+from uniadapter_ros.ros.subscription import MESSAGE_TYPES
 from uniadapter_ros.settings import Settings
 
 _KEEP_ALL = QoSProfile(history=HistoryPolicy.KEEP_ALL)
+# Fast DDS asks for acknowledgement at once when a history is full, and otherwise only every three seconds.
+_ONE_AT_A_TIME = QoSProfile(depth=1)
 _STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+_log = logging.getLogger(__name__)
 
 
 class Player:
@@ -37,20 +56,28 @@ class Player:
         self._health: dict[str, str] = {}
         self._time = 0  # of the frame under way, in the bag
         self._times: dict[int, int] = {}  # by stamp; markers may come after the next frame has begun
+        self._publishers: dict[str, Any] = {}
         self.output: BagWriter | None = None
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_health, 10)
         self._until(
-            lambda: bool(self._health) and bool(self._inputs()),
+            lambda: bool(self._health),
             f"found no active node {self._target}: start it, or name it with --node",
         )
         self._until(  # or the answers would depend on when it joins
             lambda: self._health.get("image model") != "loading",
             f"{self._target} is still loading its image model: try again when that has joined",
         )
-        self.topic = self._inputs()[0]
+        self.topics = {role: self._health[role.setting] for role in Role if role.setting in self._health}
+
+    def connect(self, types: dict[Role, str]) -> None:
+        """Publish messages of these types to the node's topics, and listen for its answers."""
+        node = self._node
         kinds = {
-            self.topic: (PointCloud2, _KEEP_ALL),
-            "/tf": (TFMessage, _KEEP_ALL),
+            self.topics[role]: (MESSAGE_TYPES[kind], _KEEP_ALL if role is Role.CLOUD else _ONE_AT_A_TIME)
+            for role, kind in types.items()
+        }
+        kinds |= {
+            "/tf": (TFMessage, _ONE_AT_A_TIME),
             "/tf_static": (TFMessage, _STATIC),
         }
         self._publishers = {
@@ -79,17 +106,19 @@ class Player:
 
     def play(self, moment: Moment) -> None:
         self._time, rejected = moment.clouds[-1].time, self.count("refused") + self.count("failed")
-        for record in moment.transforms:
-            self._send(record.topic, TRANSFORMS, min(record.time, self._time), serialized(record.message))
-        # A large cloud can push them out of the transport's buffer, and resent they would come too late.
-        for topic in {record.topic for record in moment.transforms}:
-            self._publishers[topic].wait_for_all_acked(Duration(seconds=self._timeout))
-        if any(record.topic == "/tf_static" for record in moment.transforms):
-            self._linger(0.3)
+        self._send_transforms(moment.transforms)
         self._stamps.clear()
         self._times = dict([*self._times.items(), (stamp_of(moment.clouds[0].message), self._time)][-10:])
-        for time_, data in [(record.time, serialized(record.message)) for record in moment.clouds]:
-            self._send(self.topic, CLOUD, time_, data)
+        lead = lead_of(self.topics)
+        for role, record in moment.captures[0].records.items():
+            if role is not lead:
+                self._send(
+                    self.topics[role], record.message.__msgtype__, record.time, serialized(record.message)
+                )
+                self._flush(self.topics[role])
+        leads = [capture.records[lead] for capture in moment.captures]
+        for record, data in [(record, serialized(record.message)) for record in leads]:
+            self._send(self.topics[lead], record.message.__msgtype__, record.time, data)
         stamps = {stamp_of(record.message) for record in moment.clouds}
         self._until(
             lambda: (
@@ -113,15 +142,24 @@ class Player:
     def count(self, fate: str) -> int:
         return int(self._health[f"messages {fate}"]) - int(self._baseline[f"messages {fate}"])
 
-    def _inputs(self) -> list[str]:
-        namespace, _, name = self._target.rpartition("/")
-        if (name, namespace or "/") not in self._node.get_node_names_and_namespaces():
-            return []
-        return [
-            t
-            for t, kinds in self._node.get_subscriber_names_and_types_by_node(name, namespace or "/")
-            if CLOUD in kinds
-        ]
+    def _send_transforms(self, records: list[Record]) -> None:
+        """The moving ones go as one message, and are recorded as they were."""
+        for record in records:
+            data = serialized(record.message)
+            self._record(record.topic, TRANSFORMS, min(record.time, self._time), data)
+            if record.topic == "/tf_static":
+                self._publishers["/tf_static"].publish(data)
+        if moving := [record.message for record in records if record.topic == "/tf"]:
+            transforms = [transform for message in moving for transform in message.transforms]
+            self._publishers["/tf"].publish(serialized(replace(moving[0], transforms=transforms)))
+            self._flush("/tf")
+        if len(moving) < len(records):
+            self._flush("/tf_static")
+            self._linger(0.3)
+
+    def _flush(self, topic: str) -> None:
+        """A large message can push others out of the transport's buffer, and resent they come too late."""
+        self._publishers[topic].wait_for_all_acked(Duration(seconds=self._timeout))
 
     def _send(self, topic: str, kind: str, time_: int, data: bytes) -> None:
         self._publishers[topic].publish(data)
@@ -158,6 +196,28 @@ class Player:
             rclpy.spin_once(self._node, timeout_sec=0.02)
 
 
+def _to_play(bag: Bag, named: Topics, cloud_topic: str | None, listened: Topics) -> dict[Role, str]:
+    """The bag's topic for each of the node's: the one named, or of the same name, or the only candidate."""
+    for role in [*named, *([Role.CLOUD] if cloud_topic else [])]:
+        if role not in listened:
+            raise UniAdapterError(
+                f"the node takes no {role.value}: it listens on {', '.join(listened.values())}"
+            )
+    recorded = {topic.strip("/") for topic in bag.types}
+    alike = {role: name for role, name in listened.items() if name.strip("/") in recorded}
+    for role in [Role.CLOUD, *(info for image, info in CALIBRATIONS.items() if image in named)]:
+        alike.pop(role, None)
+    topics = input_topics(bag, alike | dict(named), cloud_topic, listened)
+    if (lead := lead_of(listened)) not in topics:
+        raise bag.refusal(f"no {lead.value}, which the node waits for on {listened[lead]}")
+    for role in topics.keys() & CALIBRATIONS.keys():
+        if is_rectified(topics[role]) != is_rectified(listened[role]):
+            _log.warning(
+                "%s is played as %s, but only one name says 'rectified'", topics[role], listened[role]
+            )
+    return topics
+
+
 def replay(
     path: Path,
     output: Path,
@@ -170,17 +230,20 @@ def replay(
 ) -> dict[str, int]:
     """Returns how many messages were sent, answered, dropped, refused and failed."""
     bag = Bag(path, tf)
-    topic = bag.topic_of(CLOUD, topic, "--topic")
+    if topic or {IMAGE, COMPRESSED}.isdisjoint(bag.types.values()):  # then the node has no say
+        bag.topic_of(CLOUD, topic, "--topic")
     if output.exists():
         raise UniAdapterError(f"{output} exists already: choose another --output")
     rclpy.init(args=[])
     node = Node("uniadapter_replay")
     try:
         player, sent = Player(node, target, timeout), 0
+        topics = _to_play(bag, named_in(settings), topic, player.topics)
+        player.connect({role: bag.types.get(name, CAMERA_INFO) for role, name in topics.items()})
         if reset:
             player.reset()
         with new_bag(output) as player.output:
-            for moment in tqdm(bag.moments(topic, settings), unit=" frames", leave=False, disable=None):
+            for moment in tqdm(bag.moments(topics, settings), unit=" frames", leave=False, disable=None):
                 player.play(moment)
                 sent += len(moment.clouds)
             return player.finish(sent)
