@@ -96,3 +96,7 @@ class Camera:
         cx = self.cx * across + (across - 1) / 2
         cy = self.cy * down + (down - 1) / 2
         return replace(self, grid=grid, fx=self.fx * across, fy=self.fy * down, cx=cx, cy=cy)
+
+
+def grid_of(image: np.ndarray) -> Grid:
+    return image.shape[0], image.shape[1]

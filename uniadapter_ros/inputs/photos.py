@@ -7,7 +7,7 @@ import numpy as np
 from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
-from uniadapter_ros.inputs.camera import Camera
+from uniadapter_ros.inputs.camera import Camera, grid_of
 from uniadapter_ros.inputs.depth import camera_matrix, colour_image, numbers
 
 _CELLS = 100  # across the picture; within a cell, a near point hides a far one
@@ -23,7 +23,7 @@ def with_photo(cloud: Cloud, colour: np.ndarray, intrinsics: np.ndarray, pose: P
     image = numbers("colour", colour)
     if image.ndim < 2:
         raise CloudError(f"colour must be a picture, not of shape {list(image.shape)}")
-    grid = image.shape[0], image.shape[1]
+    grid = grid_of(image)
     (fx, _, cx), (_, fy, cy), _ = camera_matrix(intrinsics).tolist()
     return pictured(cloud, colour_image(image, grid), Camera(grid, fx, fy, cx, cy), pose or Pose())
 
