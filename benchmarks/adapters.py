@@ -3,6 +3,7 @@
 import time
 import tracemalloc
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -68,23 +69,30 @@ def _full(method: str, stream: Stream) -> AdapterState:
     )
 
 
-def _restoring(method: str, stream: Stream) -> Row:
-    """Up to the first scores, so that nothing can be put off. A file of either format comes to this."""
-    state = _full(method, stream)
-    vectors = state.rows["vectors"]
-    adapter = make_adapter(method, stream.class_embeddings)
+def _restoring(stream: Stream) -> Iterator[Row]:
+    """Up to the first scores, so that nothing can be put off."""
+    bare = _full("uni-adapter", stream)
+    vectors = bare.rows["vectors"]
+    adapter = make_adapter("uni-adapter", stream.class_embeddings)
 
-    def restore() -> None:
+    def restore(state: AdapterState) -> None:
         adapter.restore(state)
         adapter.score(stream.embeddings[-1])
 
-    ours, part = side_by_side(restore, lambda: vectors @ vectors[:_SAMPLED_ROWS].T, rounds=2)
-    return Row(
-        f"{method} restored, 1,156 classes",
-        ours,
-        part * len(vectors) / _SAMPLED_ROWS,
-        f"all pairs' products alone, scaled up from {_SAMPLED_ROWS} rows",
+    restore(bare)
+    *ours, part = side_by_side(
+        partial(restore, adapter.state()),
+        partial(restore, bare),
+        lambda: vectors @ vectors[:_SAMPLED_ROWS].T,
+        rounds=2,
     )
+    for how, seconds in zip(("as saved", "with no memo"), ours, strict=True):
+        yield Row(
+            f"uni-adapter restored {how}, 1,156 classes",
+            seconds,
+            part * len(vectors) / _SAMPLED_ROWS,
+            f"all pairs' products alone, scaled up from {_SAMPLED_ROWS} rows",
+        )
 
 
 def _large(method: str, stream: Stream) -> Row:
@@ -118,4 +126,4 @@ def rows(shared: Path | None) -> Iterator[Row]:
         )
     large = synthetic(1156, _LARGE + 50)
     yield from (_large(method, large) for method in ("uni-adapter", "robust"))
-    yield _restoring("uni-adapter", large)
+    yield from _restoring(large)

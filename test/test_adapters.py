@@ -13,7 +13,7 @@ from benchmarks import adaptation_targets as targets
 from benchmarks.dense_adapter import DenseAdapter
 from uniadapter_ros import UniAdapterError, make_adapter
 from uniadapter_ros.adapters import first_order, uni_adapter
-from uniadapter_ros.adapters.base import AdapterState
+from uniadapter_ros.adapters.base import MEMO, AdapterState
 from uniadapter_ros.adapters.neighbourhood import largest, strangeness
 from uniadapter_ros.adapters.prototypes import condense
 from uniadapter_ros.evaluation.archives import read_archive
@@ -86,7 +86,7 @@ def test_first_order_labels_are_those_of_the_whole_graph_however_little_was_coun
         for n, embedding in enumerate(stream):
             adapter.step(embedding)
             if n % 100 == 99:
-                adapter.restore(adapter.state())
+                adapter.restore(adapter.state() if n < 100 else without_memo(adapter.state()))
             vectors = adapter.state().rows["vectors"]
             assert np.array_equal(adapter._graph.labels(len(vectors)), first_order_labels(vectors, text))
 
@@ -105,6 +105,43 @@ def test_a_label_won_by_votes_is_lost_when_unrelated_neighbours_dilute_them(monk
     assert adapter._graph.labels(4)[0] == 1
     run(adapter, logits[4:])
     assert adapter._graph.labels(64)[0] == 0
+
+
+def without_memo(state):
+    return AdapterState(state.owners, {name: rows for name, rows in state.rows.items() if name != MEMO})
+
+
+def test_a_memo_spares_the_tally_only_for_the_prototypes_and_classes_that_it_was_taken_of(monkeypatch):
+    monkeypatch.setattr(uni_adapter, "MAX_EXACT", 0)
+    text, stream = synthetic(0, 300, 12)
+    names = list("abcdefghijkl")
+    adapter = make_adapter("uni-adapter", text, 10)
+    run(adapter, stream[:200])
+    state = adapter.state()
+    tallies = []
+    groups = first_order._groups
+    monkeypatch.setattr(first_order, "_groups", lambda *given: tallies.append(1) or groups(*given))
+
+    def is_spared(state, text):
+        ours, afresh = (make_adapter("uni-adapter", text, 10) for _ in range(2))
+        afresh.restore(without_memo(state))
+        tallies.clear()
+        ours.restore(state)
+        assert np.allclose(run(ours, stream[200:]), run(afresh, stream[200:]), rtol=0, atol=1e-6)
+        return not tallies
+
+    empty = Learned("encoder", "fingerprint")
+    unused = empty.with_state("uni-adapter", list("mnopqrstuvwx"), without_memo(state))
+    saved = unused.with_state("uni-adapter", names, state)
+    assert is_spared(saved.state_for("uni-adapter", names), text)
+    assert not is_spared(saved.state_for("uni-adapter", names[::-1]), text[::-1])
+    assert not is_spared(saved.state_for("uni-adapter", names[:5]), text[:5])
+    assert not is_spared(state, synthetic(1, classes=12)[0])
+    assert not is_spared(replace(state, rows=state.rows | {"vectors": stream[: len(state.owners)]}), text)
+    assert not is_spared(replace(state, rows=state.rows | {MEMO: state.rows[MEMO][::-1]}), text)
+    for other in (state, without_memo(state)):
+        merged = saved.with_state("uni-adapter", names, other, keep=True).state_for("uni-adapter", names)
+        assert not is_spared(condense(merged, 10), text)
 
 
 def first_order_labels(vectors, text):

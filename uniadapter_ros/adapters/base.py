@@ -11,12 +11,13 @@ from uniadapter_ros.support.numerics import dots, softmax, unit
 from uniadapter_ros.support.storage import Arrays
 
 LOGIT_SCALE = 100.0
+MEMO = "memo"  # the name of rows that only spare work, and that their adapter checks before it trusts them
 _NOT_FINITE = "the embedding is zero or not finite"
 
 
 @dataclass
 class AdapterState:
-    """What an adapter has learned. No array depends on the number or order of classes."""
+    """What an adapter has learned. No array but a memo depends on the number or order of classes."""
 
     owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # [M] class indices
     rows: Arrays = field(default_factory=dict)  # each [M, ...]
@@ -31,6 +32,14 @@ class AdapterState:
         """The same state with only these rows."""
         rows = {name: array[chosen] for name, array in self.rows.items()}
         return AdapterState(self.owners[chosen], rows)
+
+    def joined(self, other: "AdapterState") -> "AdapterState":
+        """These rows, then the other's. Its memo is left out: that holds only for it alone."""
+        theirs = dict(other.rows)
+        if MEMO in self.rows:
+            theirs[MEMO] = np.zeros((len(other.owners), *self.rows[MEMO].shape[1:]))
+        rows = {name: np.concatenate([own, theirs[name]]) for name, own in self.rows.items()}
+        return AdapterState(np.concatenate([self.owners, other.owners]), rows)
 
 
 class Query(NamedTuple):

@@ -9,7 +9,11 @@ cliques. Every edge counts, but none is kept, and few are ever looked at:
   until no greater degree could change the label.
 """
 
+import hashlib
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 
@@ -19,15 +23,27 @@ from uniadapter_ros.support.numerics import kernel
 
 CANDIDATES = 8
 _BLOCK = 512  # prototypes at a time
+_SEAL_BYTES = 6  # a float64 holds them exactly
 _GROUP = 128  # the most classes that are tallied in one pass
 _OVERLAP = 2  # voters that one class adds to a pass also serve later ones, so it may cost this much more
+_THREADS = min(os.cpu_count() or 1, 4)  # a step is bound by memory, which one core cannot saturate
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_THREADS)
 
 
 class FirstOrderGraph:
     """Offers what `LabelGraph` does, in memory linear in the number of prototypes."""
 
-    def __init__(self, slots: int, vectors: np.ndarray, text: Adapter) -> None:
-        """Starts with the [M, d] prototypes `vectors`, to which `text` gives pseudo-labels."""
+    def __init__(
+        self, slots: int, vectors: np.ndarray, text: Adapter, memo: np.ndarray | None = None
+    ) -> None:
+        """Starts with the [M, d] prototypes `vectors`, to which `text` gives pseudo-labels.
+
+        A `memo` spares the tally, if it was taken of just these prototypes and classes.
+        """
         self._text = text
         self._vectors = vectors
         self._candidates = np.zeros((slots, min(CANDIDATES, text.classes)), np.int64)
@@ -37,6 +53,8 @@ class FirstOrderGraph:
         self._degree = np.zeros(slots)
         self._labels = np.zeros(slots, np.int64)
         self._stale = np.ones(slots, bool)
+        if memo is not None and self._recall(memo):
+            return
         for block in _blocks(len(vectors)):
             self._choose_candidates(block, vectors[block] @ text.class_embeddings.T)
         for group in _groups(self._candidates[: len(vectors)], text.classes):
@@ -48,10 +66,15 @@ class FirstOrderGraph:
         old = self._pseudo_label(slot)
         self._choose_candidates(slice(slot, slot + 1), self._text.cosines(vectors[slot])[None])
         new = self._pseudo_label(slot)
-        own = np.zeros(self._text.classes)
         rows = self._candidates, self._start, self._votes, self._counted, self._degree, self._stale
-        _move(vectors, slot, before, old, new, own, *rows)
-        self._votes[slot] = own[self._candidates[slot]]
+        bounds = np.linspace(0, len(vectors), _THREADS + 1).astype(int).tolist()
+
+        def move(first: int, end: int) -> np.ndarray:
+            own = np.zeros(self._text.classes)
+            _move(vectors, first, end, slot, before, old, new, own, *rows)
+            return own
+
+        self._votes[slot] = np.sum(list(_pool().map(move, bounds, bounds[1:])), 0)[self._candidates[slot]]
         self._counted[slot] = self._degree[slot] = 0
         self._stale[slot] = True
         if slot == len(vectors) - 1:  # a degree that was whole may lack the newcomer
@@ -73,15 +96,45 @@ class FirstOrderGraph:
         self._stale[:size] = False
         return self._labels[:size].copy()
 
+    def memo(self) -> np.ndarray:
+        """[M, n]: all that was tallied and counted, and last a seal."""
+        body = np.hstack(self._tallies())
+        return np.column_stack([body, np.full(len(body), self._seal(body))])
+
+    def _recall(self, memo: np.ndarray) -> bool:
+        """Go on from a memo. Returns whether it fitted."""
+        tallies = self._tallies()
+        ends = np.cumsum([tally.shape[1] for tally in tallies])
+        if memo.shape != (len(self._vectors), ends[-1] + 1):
+            return False
+        body = np.ascontiguousarray(memo[:, :-1])
+        parts = np.split(body, ends[:-1], 1)
+        are_classes = (parts[0] >= 0) & (parts[0] < self._text.classes)
+        if (memo[:, -1] != self._seal(body)).any() or not are_classes.all():
+            return False
+        for tally, part in zip(tallies, parts, strict=True):
+            tally[:] = part
+        return True
+
+    def _tallies(self) -> list[np.ndarray]:
+        """Views of the filled slots, each [M, n]."""
+        arrays = self._candidates, self._start, self._votes, self._counted[:, None], self._degree[:, None]
+        return [array[: len(self._vectors)] for array in arrays]
+
+    def _seal(self, body: np.ndarray) -> int:
+        """A digest of a memo, the prototypes in their order, and the classes."""
+        digest = hashlib.sha256(body.tobytes())
+        digest.update(self._vectors.view(np.uint32).sum(1, np.uint32).tobytes())  # far quicker than hashing
+        digest.update(self._text.class_embeddings.tobytes())
+        return int.from_bytes(digest.digest()[:_SEAL_BYTES], "little")
+
     def _decide(self, rows: np.ndarray, size: int) -> np.ndarray:
         """Label these rows. Returns those whose label a greater degree might yet change."""
-        start = self._start.take(rows, 0)
-        votes = self._votes.take(rows, 0)
-        least_degree = np.maximum(self._degree[rows], votes.sum(1))  # no neighbour casts more than one vote
-        best = (start + votes * (LAMBDA / least_degree)[:, None]).argmax(1)
-        self._labels[rows] = self._candidates[rows, best]
+        overruled = np.empty(len(rows), bool)
+        _label(rows, self._candidates, self._start, self._votes, self._degree, self._labels, overruled)
         # A class that wins with votes at their weightiest, and with none, wins at any weight between.
-        return rows[(best != start.argmax(1)) & (self._counted[rows] < size)]
+        rows = rows[overruled]
+        return rows[self._counted[rows] < size]
 
     def _pseudo_label(self, slot: int) -> np.ndarray:
         """[K], zero but for the candidates."""
@@ -155,6 +208,8 @@ def _affinity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 @kernel
 def _move(
     vectors: np.ndarray,
+    first: int,
+    end: int,
     slot: int,
     before: np.ndarray,
     old: np.ndarray,
@@ -167,8 +222,8 @@ def _move(
     degree: np.ndarray,
     stale: np.ndarray,
 ) -> None:
-    """Update the rows that a moved prototype concerns, and add their [K] votes for it to `own`."""
-    for i in range(len(vectors)):
+    """Update those of these rows that a moved prototype concerns. Adds their [K] votes for it to `own`."""
+    for i in range(first, end):
         shared = 0.0
         for c in range(candidates.shape[1]):
             k = np.uintp(candidates[i, c])
@@ -188,3 +243,32 @@ def _move(
                 k = np.uintp(candidates[i, c])
                 votes[i, c] += now * new[k] - was * old[k]
                 own[k] += now * start[i, c]
+
+
+@kernel
+def _label(
+    rows: np.ndarray,
+    candidates: np.ndarray,
+    start: np.ndarray,
+    votes: np.ndarray,
+    degree: np.ndarray,
+    labels: np.ndarray,
+    overruled: np.ndarray,
+) -> None:
+    """Label `rows` at their least possible degree, and note for each whether the votes changed its label."""
+    for n in range(len(rows)):
+        i = rows[n]
+        voters = 0.0  # no neighbour casts more than one vote
+        for c in range(candidates.shape[1]):
+            voters += votes[i, c]
+        weight = LAMBDA / max(degree[i], voters)
+        best = unsmoothed = 0
+        top = unsmoothed_top = -np.inf
+        for c in range(candidates.shape[1]):
+            smoothed = start[i, c] + weight * votes[i, c]
+            if smoothed > top:
+                best, top = c, smoothed
+            if start[i, c] > unsmoothed_top:
+                unsmoothed, unsmoothed_top = c, start[i, c]
+        labels[i] = candidates[i, best]
+        overruled[n] = best != unsmoothed

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uniadapter_ros.adapters.base import LOGIT_SCALE, Adapter, AdapterState
+from uniadapter_ros.adapters.base import LOGIT_SCALE, MEMO, Adapter, AdapterState
 from uniadapter_ros.adapters.first_order import FirstOrderGraph
 from uniadapter_ros.adapters.prototypes import PrototypeAdapter
 from uniadapter_ros.adapters.smoothing import LabelGraph
@@ -20,6 +20,12 @@ class UniAdapter(PrototypeAdapter):
         self._smoothing = smoothing
         super().__init__(class_embeddings, prototypes_per_class)
 
+    def state(self) -> AdapterState:
+        state = super().state()
+        if isinstance(self._graph, FirstOrderGraph):
+            state.rows[MEMO] = self._graph.memo()
+        return state
+
     def restore(self, state: AdapterState) -> None:
         super().restore(state)
         slots = len(self.vectors)
@@ -27,9 +33,12 @@ class UniAdapter(PrototypeAdapter):
         self._graph: LabelGraph | FirstOrderGraph | None = None
         self._labels = np.zeros(slots, np.int64)
         if self._smoothing:
-            kind = LabelGraph if slots <= MAX_EXACT else FirstOrderGraph
             # Bound to the class embeddings and not to this adapter, which can then be freed at once.
-            self._graph = kind(slots, vectors, Adapter(self.class_embeddings))
+            text = Adapter(self.class_embeddings)
+            if slots <= MAX_EXACT:
+                self._graph = LabelGraph(slots, vectors, text)
+            else:
+                self._graph = FirstOrderGraph(slots, vectors, text, state.rows.get(MEMO))
             self._labels[: self.size] = self._graph.labels(self.size)
         else:
             self._labels[: self.size] = [self.cosines(vector).argmax() for vector in vectors]

@@ -50,8 +50,7 @@ class Learned:
         if not len(new.owners) and len(old.owners):
             new = old
         elif len(old.owners):
-            rows = {name: np.concatenate([new.rows[name], old.rows[name]]) for name in new.rows}
-            new = AdapterState(np.concatenate([new.owners, old.owners]), rows)
+            new = new.joined(old)
         return replace(self, classes=list(numbers), states={**self.states, adapter: new})
 
     def prototypes(self) -> dict[str, dict[str, int]]:
