@@ -32,11 +32,6 @@
   <exec_depend>python3-venv</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
 
-  <!-- For Open3D's wheel. -->
-  <exec_depend>libgomp1</exec_depend>
-  <exec_depend>libusb-1.0</exec_depend>
-  <exec_depend>opengl</exec_depend>
-
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-psutil</test_depend>
   <test_depend>python3-pytest</test_depend>

@@ -15,6 +15,12 @@ ROS = [
     "setuptools>=77,<80",  # what both torch and colcon accept
 ]
 
+# What the benchmarks compare with.
+BASELINES = [
+    "open3d-cpu; platform_machine == 'x86_64' and sys_platform == 'linux'",
+    "open3d; platform_machine != 'x86_64' or sys_platform != 'linux'",
+]
+
 setup(
     name=NAME,
     version="0.2.0",
@@ -42,8 +48,6 @@ setup(
         "mcap>=1.7",
         "numba",
         "numpy",
-        "open3d-cpu; platform_machine == 'x86_64' and sys_platform == 'linux'",
-        "open3d; platform_machine != 'x86_64' or sys_platform != 'linux'",
         "platformdirs",
         "protobuf",
         "python-neo-lzf",
@@ -62,7 +66,7 @@ setup(
         "finetune": FINETUNE,
         "ros": ROS,
         "test": ["pytest", "hypothesis"],
-        "dev": [*FINETUNE, "pytest", "hypothesis", "psutil", "ruff", "mypy", "import-linter"],
+        "dev": [*FINETUNE, *BASELINES, "pytest", "hypothesis", "psutil", "ruff", "mypy", "import-linter"],
     },
     entry_points={
         "console_scripts": [

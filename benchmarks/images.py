@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import open3d as o3d
 import PIL.Image
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
@@ -24,7 +25,6 @@ from vision_msgs.msg import Detection3DArray
 
 from benchmarks.pipeline import running_node, wait_for
 from benchmarks.timing import Row, show
-from uniadapter_ros.geometry.planes import open3d
 
 _ROUNDS = 15  # of each frame
 _WARM_UP = 4
@@ -65,7 +65,6 @@ def image_message(pixels: np.ndarray, encoding: str, header: Header) -> Image:
 
 def bridged(images: dict[str, Any], intrinsics: np.ndarray, cropped: bool) -> PointCloud2:
     """What a bridge node does. With `cropped`, it sends only the masks' points: no picture, no table."""
-    o3d = open3d()
     height, width = images["depth"].height, images["depth"].width
     colour = np.frombuffer(images["colour"].data, np.uint8).reshape(height, width, 3)
     depth = np.frombuffer(images["depth"].data, np.uint16).reshape(height, width)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import open3d as o3d
 import rclpy
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import PointCloud2
@@ -23,7 +24,6 @@ from uniadapter_ros import Classifier
 from uniadapter_ros.demo.furniture import MESHES, surface_points
 from uniadapter_ros.demo.scene import ROOM, camera_pose, capture
 from uniadapter_ros.geometry.cloud import Cloud
-from uniadapter_ros.geometry.planes import open3d
 from uniadapter_ros.inputs.frames import read_frame
 from uniadapter_ros.inputs.recording import cloud_message, serialized
 from uniadapter_ros.inputs.transforms import TransformTree
@@ -51,7 +51,7 @@ def as_message(cloud: Cloud, frame: str = "map") -> Any:
 
 def straightforward(message: Any, embeddings: np.ndarray, adapter: DenseAdapter | None) -> Detection3DArray:
     """All but the encoder, an object at a time, on Open3D. It has no tracks and no markers."""
-    o3d, array = open3d(), Detection3DArray(header=message.header)
+    array = Detection3DArray(header=message.header)
     points = np.frombuffer(message.data, [("xyz", "f4", 3), ("id", "i4")])
     for number, embedding in zip(np.unique(points["id"]), embeddings, strict=True):
         xyz = points["xyz"][points["id"] == number].astype(np.float64)

@@ -126,7 +126,7 @@ def test_the_readme_installs_on_ubuntu(computer, siglip, release):
     built = "install/uniadapter_ros/lib/uniadapter_ros/uniadapter"
     run(sourced, f"{built} evaluate shapes --encoder builtin --classes chair,table -o report")
     assert (workspace / "report/report.html").exists()
-    imports = "import h5py, numpy, open3d, rosbags.highlevel, torch, uniadapter_ros as ours"
+    imports = "import h5py, numpy, rosbags.highlevel, torch, uniadapter_ros as ours"
     facts = run(sourced, f"python -c '{imports}; print(numpy.__version__, torch.__file__, ours.__file__)'")
     numpy_version, torch_file, our_file = facts.split()[-3:]
     assert numpy_version.startswith("1.")

@@ -18,7 +18,6 @@ from uniadapter_ros.encoders.base import Encoder, probe_clouds
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import ModelError, SettingError
 from uniadapter_ros.geometry.cloud import Cloud
-from uniadapter_ros.geometry.planes import open3d
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.objects.observation import Observation
@@ -185,8 +184,6 @@ class Classifier:
         for xyz in (solids[0], solids[0], solids[1]):
             scratch.observe(Frame([Cloud(xyz, None, np.zeros(len(xyz)), "label")], pose=Pose()))
         scratch.recognizer.lead.rehearse()  # the solids may have been strangers, which are not learned
-        if self.settings.segment:
-            open3d()
 
     # Teaching
 

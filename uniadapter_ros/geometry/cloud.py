@@ -10,7 +10,7 @@ from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.regions import Region, Window
 
 ID_FIELDS = ("instance_id", "instance", "cluster", "cluster_id", "object_id", "label")
-_ROW_SHAPES = {"xyz": (3,), "rgb": (3,), "ids": (), "truth": (), "pixels": ()}
+_ROW_SHAPES = {"xyz": (3,), "rgb": (3,), "ids": (), "truth": (), "pixels": (), "cells": ()}
 _WIDEST = 4  # a grid more elongated than this is a LiDAR's sweep, not a camera's picture
 
 
@@ -29,13 +29,16 @@ class Cloud:
     dense: bool = False  # it is known to hold measured points only
     picture: np.ndarray | None = None  # [H, W, 3]: what the camera saw
     pixels: np.ndarray | None = None  # [n] places in the flattened picture, -1 if unseen; None: the rows
-    grid: tuple[int, int] | None = None  # H and W of that picture, with or without colour
+    grid: tuple[int, int] | None = None  # H and W of an organised cloud, with or without colour
+    cells: np.ndarray | None = None  # [n] places in the flattened grid; None: the rows
     regions: Sequence[Region] | None = None  # its objects, in place of ids: masks or 2D boxes
     raw: bool = False  # it is known to be a whole scene, whose objects are yet to be found
 
     def __post_init__(self) -> None:
         if isinstance(self.xyz, np.ndarray) and self.xyz.ndim == 3:
             self._flatten(self.xyz.shape[:2])
+        if self.regions is not None and self.grid is None:
+            raise CloudError("a cloud with masks or boxes must keep its grid")
         for name, row in _ROW_SHAPES.items():
             if name == "xyz" or getattr(self, name) is not None:
                 object.__setattr__(self, name, _column(name, getattr(self, name), row))
@@ -63,33 +66,36 @@ class Cloud:
         """The points at these indices."""
         columns = {name: getattr(self, name) for name in _ROW_SHAPES}
         selected = {name: column.take(rows, 0) for name, column in columns.items() if column is not None}
-        if self.picture is not None or self.grid is not None:
+        if self.picture is not None:
             selected.setdefault("pixels", rows)
+        if self.grid is not None:
+            selected.setdefault("cells", rows)
         return replace(self, **selected)
+
+    def cells_of(self, rows: np.ndarray) -> np.ndarray:
+        """Their places in the flattened grid."""
+        return rows if self.cells is None else self.cells[rows]
 
     def rows_in(self, window: Window) -> np.ndarray:
         """For each pixel of a window of the grid, the row of its point; -1 where it has been dropped."""
         assert self.grid
-        if self.pixels is not None:
-            return self._rows_of_pixels[window]
+        if self.cells is not None:
+            return self._rows_of_cells[window]
         down, across = (np.arange(side.start, side.stop, side.step) for side in window)
         return down[:, None] * self.grid[1] + across
 
     @cached_property
-    def _rows_of_pixels(self) -> np.ndarray:
+    def _rows_of_cells(self) -> np.ndarray:
         assert self.grid
         rows = np.full(self.grid, -1)
-        rows.reshape(-1)[self.pixels] = np.arange(len(self))
+        rows.reshape(-1)[self.cells] = np.arange(len(self))
         return rows
 
     def measured(self) -> "Cloud":
         """Without NaN, infinite and (0, 0, 0) points, which drivers send where they saw nothing."""
         if self.dense:
             return self
-        x, y, z = self.xyz.T
-        with np.errstate(all="ignore"):
-            length = np.abs(x, dtype=np.float64) + np.abs(y) + np.abs(z)
-        good = (length > 0) & (length < 1e30)
+        good = is_measured(self.xyz)
         kept = self if good.all() else self.select(np.flatnonzero(good))
         return replace(kept, dense=True)
 
@@ -105,6 +111,13 @@ class Cloud:
         if array.ndim not in (2, 3) or array.shape[-1] not in (3, 6):
             raise CloudError(f"a cloud must have shape [n, 3] or [n, 6], not {list(array.shape)}")
         return cls(array[..., :3], unit_colours(array[..., 3:]) if array.shape[-1] == 6 else None).measured()
+
+
+def is_measured(xyz: np.ndarray) -> np.ndarray:
+    """For each of [..., 3] points, whether it is finite and not (0, 0, 0)."""
+    with np.errstate(all="ignore"):
+        length = np.abs(xyz) @ np.ones(3, np.result_type(xyz, np.float32))
+        return (length > 0) & (length < 1e30)
 
 
 def _column(name: str, values: object, row: tuple[int, ...]) -> np.ndarray:

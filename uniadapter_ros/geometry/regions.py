@@ -19,15 +19,9 @@ class Region:
     value: int = 1
     id: str | None = None  # upstream's
 
-    def covers(self, window: Window) -> np.ndarray:
-        """For each pixel of another window, whether it is in this region."""
-        if self.labels is not None:
-            return self.labels[window] == self.value
-        rows, columns = (np.arange(side.start, side.stop) for side in window)
-        down, across = self.window
-        return np.outer(
-            (rows >= down.start) & (rows < down.stop), (columns >= across.start) & (columns < across.stop)
-        )
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """Those of the window's [h, w] values that lie in the region."""
+        return values.ravel() if self.labels is None else values[self.labels[self.window] == self.value]
 
 
 def regions_of(labels: np.ndarray) -> list[Region]:

@@ -85,12 +85,14 @@ def on_grid(name: str, image: np.ndarray, grid: Grid) -> np.ndarray:
 
 def _metres(depth: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        metres = depth.astype(np.float32)
         if depth.dtype.kind == "f":
-            np.putmask(metres, ~((metres > 0) & (metres < _FURTHEST)), 0)
-            return metres
-    np.putmask(metres, (depth < 0) | (metres == _SATURATED), 0)
-    metres *= _MILLIMETRE
+            metres = np.fmax(depth, 0, dtype=np.float32, casting="unsafe")
+            limit = _FURTHEST
+        else:
+            metres = np.multiply(depth, _MILLIMETRE, dtype=np.float32, casting="unsafe")
+            limit = float(_SATURATED * _MILLIMETRE) if depth.itemsize == 2 else _FURTHEST
+    if metres.max() >= limit or (depth.dtype.kind == "i" and metres.min() < 0):
+        np.putmask(metres, (metres >= limit) | (metres < 0), 0)
     return metres
 
 

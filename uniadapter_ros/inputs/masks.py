@@ -11,6 +11,8 @@ from uniadapter_ros.inputs.depth import Grid, numbers, on_grid
 
 _MOST_CHANNELS = 4  # a last axis no longer than this holds channels, not columns
 _INSIDE = 0.5  # of a soft mask
+_WHITE = (255, 65535, 2**32 - 1)
+_MOST_OF_BORDER = 0.5
 _NOWHERE = (slice(0, 0), slice(0, 0))
 
 
@@ -27,7 +29,8 @@ def mask_regions(mask: object, grid: Grid) -> list[Region]:
         raise CloudError(f"mask must have shape [H, W] or [N, H, W], not {list(image.shape)}")
     if image.ndim == 3:
         return [_layer_region(on_grid("mask", layer, grid) > _INSIDE) for layer in image]
-    return regions_of(_whole_ids(on_grid("mask", image, grid)))
+    labels = _whole_ids(on_grid("mask", image, grid))
+    return [region for region in regions_of(labels) if not _is_white_background(region)]
 
 
 def box_regions(boxes: object, ids: Sequence[str] | None, grid: Grid) -> list[Region]:
@@ -49,6 +52,15 @@ def box_regions(boxes: object, ids: Sequence[str] | None, grid: Grid) -> list[Re
         Region((slice(y0, y1), slice(x0, x1)), id=name)
         for (x0, y0, x1, y1), name in zip(pixels, names, strict=True)
     ]
+
+
+def _is_white_background(region: Region) -> bool:
+    """255 is the object of a black and white mask, but some segmenters give it to all that is no object."""
+    labels = region.labels
+    if region.value not in _WHITE or labels is None:
+        return False
+    border = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+    return bool(np.mean(border == region.value) > _MOST_OF_BORDER)
 
 
 def _one_channel(image: np.ndarray) -> np.ndarray:

@@ -1,44 +1,70 @@
 """Which way is up, when no transform says."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from uniadapter_ros.geometry.planes import large_planes, scene_sample
+from uniadapter_ros.geometry.planes import scene_sample
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.transforms import is_gravity_frame
+from uniadapter_ros.objects.survey import Surface, Survey
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.numerics import unit
 
 _AXES = dict(zip(("x", "y", "z", "-x", "-y", "-z"), np.vstack([np.eye(3), -np.eye(3)]), strict=True))
 _WIDEST_VIEW = 2.0  # x over z at the edge of a depth camera's picture, at 127 degrees across
 _MOST_OUT_OF_VIEW = 0.1  # share of an optical frame's points
+_CHECKED = 500  # points
+_LEAST_POINTS = 100  # of a scene that can show its support
+_CONE = 1.2  # the tangent of the angle from +z within which all of a camera's points lie
+_UPRIGHT = 0.5  # the cosine between a support's normal and the frame's likely up
+_LOOKING_DOWN = 0.15  # the same for a camera, which may look steeply down
+_PARALLEL = np.cos(np.radians(5))
+_CLEAR = 4.0  # thicknesses from a plane at which a point is plainly off it
+_TABLE_SHARE = 0.06  # of the scene, for a plane that things stand on
+_DOMINANT = 0.33  # likewise, for one that might by its direction be a wall
+_GROUND_SHARE = 0.2  # of the scene, for a plane under everything
+_LEAST_ABOVE = 0.01  # share of the scene
+_MOST_BELOW = (0.02, 0.25)  # as a share of the scene, or of what is above
 
 
-def assume_pose(frame: str, scene: np.ndarray | None, settings: Settings) -> tuple[Pose, str]:
-    """A pose for a frame with no transform, and a warning if up had to be guessed.
+class Scenery(NamedTuple):
+    """A cloud with more in it than one object."""
 
-    `scene` is the [n, 3] points of a cloud with several objects, which may show their support.
-    """
+    survey: Survey
+    surroundings: bool  # it holds more than objects, so that a plane is not just the face of one
+    small_things: bool  # its objects may lie on a table that the camera sees from straight above
+
+
+def assume_pose(frame: str, scenery: Scenery | None, settings: Settings) -> tuple[Pose, str]:
+    """A pose for a frame with no transform, and a warning if up had to be guessed."""
     if settings.up != "auto":
         return _with_up(_AXES[settings.up], frame), ""
     if is_gravity_frame(frame.lstrip("/"), settings.gravity_frame):
         return Pose(frame=frame.lstrip("/")), ""
     axis = "-y" if "optical" in frame.casefold() else "z"
-    if scene is not None and len(scene) >= 100 and (normal := _support_normal(scene, axis)) is not None:
-        return _with_up(normal, frame), ""
+    up = _AXES[axis]
+    guess = f"its {axis} axis is taken as up. If the sensor is tilted"
+    if scenery and len(scenery.survey.sample) >= _LEAST_POINTS:
+        if surface := _upright_support(scenery, axis):
+            return _with_up(_normal(scenery.survey, surface), frame), ""
+        if surface := _other_support(scenery):
+            up = _normal(scenery.survey, surface)
+            guess = "the plane that the objects touch is taken as level. If that is a wall"
     warning = (
-        f"no transform from '{frame}' to {settings.gravity_frame or 'odom, map, world or base_link'}, so its "
-        f"{axis} axis is taken as up. If the sensor is tilted, publish that transform on /tf or /tf_static "
+        f"no transform from '{frame}' to {settings.gravity_frame or 'odom, map, world or base_link'}, so "
+        f"{guess}, publish that transform on /tf or /tf_static "
         "(tf2_ros static_transform_publisher will do), or set gravity_frame or up"
     )
-    return _with_up(_AXES[axis], frame), warning
+    return _with_up(up, frame), warning
 
 
 def axes_hint(frame: str, xyz: np.ndarray) -> str:
     """A warning if the [n, 3] points of an optical frame lie along +x, where its camera cannot see."""
     if "optical" not in frame.casefold() or not len(xyz):
         return ""
-    x, _, z = scene_sample(xyz).T
-    if (x <= 0).any() or np.mean(x > _WIDEST_VIEW * z) <= _MOST_OUT_OF_VIEW:
+    x, _, z = scene_sample(xyz, _CHECKED).T
+    if not len(x) or (x <= 0).any() or np.mean(x > _WIDEST_VIEW * z) <= _MOST_OUT_OF_VIEW:
         return ""
     return (
         f"the points of '{frame}' lie along +x, but an optical frame looks along +z, so objects are turned "
@@ -53,19 +79,45 @@ def _with_up(up: np.ndarray, frame: str) -> Pose:
     return Pose(np.stack([np.cross(left, up), left, up]), frame=frame)
 
 
-def _support_normal(scene: np.ndarray, axis: str) -> np.ndarray | None:
-    """The normal of a large plane that has the sensor and the rest of the scene above it."""
-    sample = scene_sample(scene)
-    centre = np.median(sample, 0)
-    thickness = 0.02 * np.median(np.linalg.norm(sample - centre, axis=1))
+def _upright_support(scenery: Scenery, axis: str) -> Surface | None:
+    """A large plane under the sensor that things stand on, and that faces roughly the way expected."""
+    survey = scenery.survey
+    x, y, z = survey.sample[:_CHECKED].T
     # Whatever its name, a frame with everything in a cone around +z is a camera's.
-    camera = axis == "-y" or np.mean(np.hypot(sample[:, 0], sample[:, 1]) < 1.2 * sample[:, 2]) > 0.99
-    for plane in large_planes(sample, max(thickness, 1e-9), 0.2):
-        facing = plane.facing(-plane.point)
-        heights = facing.heights(sample)
-        above, below = np.mean(heights > 3 * thickness), np.mean(heights < -3 * thickness)
-        # Seen by a camera that looks level or down, a wall's normal never points up the image.
-        upright = -facing.normal[1] > 0.15 if camera else facing.normal[2] > 0.5
-        if upright and above > 0.01 and below < max(0.02, 0.25 * above):
-            return facing.normal
-    return None
+    camera = axis == "-y" or np.mean(np.hypot(x, y) < _CONE * z) > 0.99
+    likely = _AXES["-y" if camera else "z"]
+    # Seen by a camera that looks level or down, a wall's normal never points up the image.
+    least = _LOOKING_DOWN if camera else _UPRIGHT
+    surfaces = [each for each in survey.facing(np.zeros(3)) if each.plane.normal @ likely > least]
+    surfaces = [each for each in surfaces if each.plane.normal @ likely > _UPRIGHT or each.share > _DOMINANT]
+    surfaces.sort(key=lambda each: each.plane.normal @ likely < _UPRIGHT)
+    carrying = (
+        each for each in surfaces if scenery.surroundings and each.share > _TABLE_SHARE and each.carries
+    )
+    return next(carrying, None) or next(filter(_is_under_everything, surfaces), None)
+
+
+def _other_support(scenery: Scenery) -> Surface | None:
+    """For a camera that looks straight down, or is mounted on its side or upside down."""
+    if not (scenery.surroundings and scenery.small_things):
+        return None
+    carrying = (
+        each for each in scenery.survey.facing(np.zeros(3)) if each.share > _DOMINANT and each.carries
+    )
+    return max(carrying, key=lambda each: each.load, default=None)
+
+
+def _is_under_everything(surface: Surface) -> bool:
+    heights = surface.heights / surface.thickness
+    above = np.mean(heights > _CLEAR)
+    below = np.mean(heights < -_CLEAR)
+    large = surface.share >= _GROUND_SHARE
+    return bool(large and above > _LEAST_ABOVE and below < max(_MOST_BELOW[0], _MOST_BELOW[1] * above))
+
+
+def _normal(survey: Survey, surface: Surface) -> np.ndarray:
+    """A table that is parallel to the surface is nearer than the floor, and so is measured better."""
+    table = survey.table(surface.plane.normal)
+    if table and table.carries and table.plane.normal @ surface.plane.normal > _PARALLEL:
+        surface = table
+    return surface.support.normal if surface.support else surface.plane.normal

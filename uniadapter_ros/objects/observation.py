@@ -8,6 +8,7 @@ import numpy as np
 from uniadapter_ros.geometry.boxes import Box, upright_box
 from uniadapter_ros.geometry.neighbours import REFERENCE
 from uniadapter_ros.geometry.pose import Pose
+from uniadapter_ros.objects.snapshot import Snapshot
 
 _QUANTILES = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
 _Z_UP_TO_Y_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32)
@@ -90,4 +91,9 @@ class Observation:
     cleaned: bool = False  # its samples leave strays out
     id: str | None = None  # upstream's
     problem: str = ""  # why it cannot be named
-    photo: np.ndarray | None = None  # [S, S, 3], where the cloud held a picture
+    snapshot: Snapshot | None = None
+
+    @property
+    def photo(self) -> np.ndarray | None:
+        """[S, S, 3], where the cloud held a picture."""
+        return self.snapshot.photo if self.snapshot else None

@@ -9,8 +9,9 @@ from uniadapter_ros.geometry.cloud import Cloud, unit_colours
 from uniadapter_ros.geometry.neighbours import REFERENCE, spacing, without_strays
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.geometry.sampling import random_order
+from uniadapter_ros.geometry.yaw import steady_box
 from uniadapter_ros.objects.observation import Observation, Sample
-from uniadapter_ros.objects.photo import photo_of
+from uniadapter_ros.objects.snapshot import Snapshot
 from uniadapter_ros.settings import Settings
 
 MOST_POINTS = 10_000  # that any encoder takes
@@ -41,7 +42,7 @@ def prepare(
         return Observation(nothing, None, 0, pose, sample, np.zeros(3), id=id, problem="no valid points")
     cleaned = settings.remove_strays and min(len(rows), REFERENCE) >= 2 * settings.min_points
     sample, origin = _draw(cloud.xyz, cloud.rgb, rows[random_order(len(rows), REFERENCE)], pose, cleaned)
-    box = sample.box
+    box = steady_box(sample.xyz, sample.box)
     kept = rows
     if len(rows) > MOST_POINTS:
         kept = rows[random_order(len(rows), MOST_POINTS)]
@@ -55,12 +56,12 @@ def prepare(
         box=Box(
             centre=(origin + sample.radius * box.centre) @ pose.rotation,
             rotation=pose.rotation.T @ box.rotation,
-            size=sample.sides,
+            size=sample.radius * box.size,
         ),
         cleaned=cleaned,
         id=id,
         problem=_problem(sample.xyz, len(rows), settings),
-        photo=photo_of(cloud, rows, pose.rotation[2]),
+        snapshot=Snapshot.of(cloud, rows, pose.rotation[2]),
     )
 
 

@@ -1,7 +1,7 @@
 """Finding the objects in a frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,12 +9,16 @@ from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.limits import check_count, check_size
+from uniadapter_ros.objects.background import scene_hint
 from uniadapter_ros.objects.gravity import assume_pose, axes_hint
+from uniadapter_ros.objects.labelled import Labelled
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.preparation import prepare
-from uniadapter_ros.objects.segment import segment, units_hint
-from uniadapter_ros.objects.split import Group, split
+from uniadapter_ros.objects.raw import Raw
+from uniadapter_ros.objects.segment import units_hint
+from uniadapter_ros.objects.standing import set_down, stands_on
 from uniadapter_ros.objects.support import Support
+from uniadapter_ros.objects.workspace import Workspace
 from uniadapter_ros.settings import Settings
 
 
@@ -27,38 +31,38 @@ class Scene:
     objects: list[Observation]
     truths: list[int | None]  # each object's class number, where the cloud carries them
     members: list[tuple[Cloud, np.ndarray]]  # each object's cloud, and all of its rows there
-    support: Support | None = None
+    support: Support | None = None  # the one that most of them stand on
     warning: str = ""
 
 
 def find_objects(frame: Frame, settings: Settings) -> Scene:
     """Split or segment a frame's clouds, and prepare each object."""
     check_size(sum(map(len, frame.clouds)), settings)
-    clouds = [cloud.measured() for cloud in frame.clouds]
-    if any(cloud.raw or cloud.regions is not None for cloud in clouds):
-        settings = replace(settings, segment=clouds[0].raw)
-    groups = [] if settings.segment else [split(cloud, settings) for cloud in clouds]
+    workspace = Workspace(settings.workspace, frame.pose or Pose())
+    views = [_view(cloud, workspace, settings) for cloud in frame.clouds]
     pose = frame.pose
     warning = frame.warning
     if pose is None:
-        whole = len(clouds) == 1 and (settings.segment or _shows_support(clouds[0], groups[0]))
-        pose, warning = assume_pose(frame.frame_id, clouds[0].xyz if whole else None, settings)
-    if settings.segment:
-        groups = [segment(cloud.xyz, pose.rotation[2], settings) for cloud in clouds]
-    check_count(sum(map(len, groups)), settings)
-    objects = []
-    truths = []
-    members = []
-    for cloud, found in zip(clouds, groups, strict=True):
-        for id, rows in found:
-            objects.append(prepare(cloud, rows, pose, settings, id))
-            truths.append(_commonest_truth(cloud, rows))
-            members.append((cloud, rows))
-    largest = max(clouds, key=len).xyz if clouds else np.zeros((0, 3))
-    hint = units_hint(largest, settings)
-    if frame.pose or settings.up == "auto":  # otherwise the frame's name has no say
-        hint = hint or axes_hint(frame.frame_id, largest)
-    return Scene(frame, pose, objects, truths, members, warning=hint or (warning if objects else ""))
+        pose, warning = assume_pose(frame.frame_id, views[0].scenery if len(views) == 1 else None, settings)
+    up = pose.rotation[2]
+    found = [
+        (view.cloud, id, rows)
+        for view in views
+        for id, rows in view.groups(up)
+        if workspace.counts(view.cloud.xyz, rows)
+    ]
+    check_count(len(found), settings)
+    objects = [prepare(cloud, rows, pose, settings, id) for cloud, id, rows in found]
+    supports = [support for view in views for support in view.supports(up)]
+    return Scene(
+        frame,
+        pose,
+        set_down(objects, supports),
+        truths=[_commonest_truth(cloud, rows) for cloud, _, rows in found],
+        members=[(cloud, rows) for cloud, _, rows in found],
+        support=_busiest(supports, objects),
+        warning=_hint(frame, views, up, settings) or (warning if objects else ""),
+    )
 
 
 def lone_object(cloud: Cloud, settings: Settings) -> Observation:
@@ -68,13 +72,37 @@ def lone_object(cloud: Cloud, settings: Settings) -> Observation:
     return prepare(cloud, np.arange(len(cloud)), pose, settings)
 
 
-def _shows_support(cloud: Cloud, groups: Sequence[Group]) -> bool:
-    """Whether the cloud holds more than a lone object, whose largest face is no support plane."""
-    return len(groups) > 1 or (len(groups) == 1 and len(groups[0][1]) < len(cloud) / 2)
+def _view(cloud: Cloud, workspace: Workspace, settings: Settings) -> Raw | Labelled:
+    if cloud.raw or (settings.segment and cloud.regions is None):
+        return Raw(cloud, workspace, settings)
+    return Labelled(cloud, settings)
+
+
+def _busiest(supports: Sequence[Support], objects: Sequence[Observation]) -> Support | None:
+    if len(supports) < 2:
+        return supports[0] if supports else None
+    boxes = [each.box for each in objects if each.box]
+    return max(supports, key=lambda support: sum(stands_on(box, support) for box in boxes))
+
+
+def _hint(frame: Frame, views: Sequence[Raw | Labelled], up: np.ndarray, settings: Settings) -> str:
+    """What seems to be wrong with the input, if anything."""
+    if not views:
+        return ""
+    view = max(views, key=lambda each: len(each.cloud))
+    cloud = view.cloud
+    hint = ""
+    if isinstance(view, Raw):
+        hint = units_hint(cloud.xyz, view.settings)
+    elif len(views) == 1 and cloud.ids is None and cloud.regions is None:
+        hint = scene_hint(cloud, up)
+    if not hint and (frame.pose or settings.up == "auto"):  # otherwise the frame's name has no say
+        hint = axes_hint(frame.frame_id, cloud.xyz)
+    return hint
 
 
 def _commonest_truth(cloud: Cloud, rows: np.ndarray) -> int | None:
-    if cloud.truth is None:
+    if cloud.truth is None or not len(rows):
         return None
     values, counts = np.unique(np.nan_to_num(cloud.truth[rows], nan=-1), return_counts=True)
     return int(values[counts.argmax()])

@@ -1,11 +1,11 @@
 """One cloud -> the points of each object in it."""
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
+from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.geometry.clusters import components
 from uniadapter_ros.geometry.neighbours import REFERENCE, connected_share, spacing
 from uniadapter_ros.geometry.sampling import random_order, to_unit_sphere
 from uniadapter_ros.inputs.limits import check_count
@@ -19,9 +19,7 @@ _APART = 0.2  # of the larger part's diagonal
 def split(cloud: Cloud, settings: Settings) -> list[Group]:
     """One group an id, in the ids' order; a cloud with no ids is one object."""
     if cloud.regions is not None:
-        check_count(len(cloud.regions), settings)
-        inside = [cloud.rows_in(each.window)[each.covers(each.window)] for each in cloud.regions]
-        return [(each.id, rows[rows >= 0]) for each, rows in zip(cloud.regions, inside, strict=True)]
+        return _of_regions(cloud, settings)
     if cloud.ids is None:
         return [(None, np.arange(len(cloud)))] if len(cloud) else []
     ids = cloud.ids
@@ -36,13 +34,41 @@ def split(cloud: Cloud, settings: Settings) -> list[Group]:
     values = ids[rows]
     check_count(len(np.unique(values[np.flatnonzero(np.r_[True, values[1:] != values[:-1]])])), settings)
     rows = rows[np.argsort(values, kind="stable")]
-    semantic = settings.split_ids == "always" or (settings.split_ids == "auto" and cloud.id_field == "label")
-    groups: list[Group] = []
-    for members in np.split(rows, np.flatnonzero(np.diff(ids[rows])) + 1):
-        value = ids[members[0]].item()
-        name = str(int(value)) if value == int(value) else f"{value:.7g}"
-        parts = _parts(cloud.xyz, members, settings) if semantic else [members]
-        groups += [(f"{name}_{n}" if n else name, part) for n, part in enumerate(parts)]
+    return [
+        (_name(ids[members[0]].item()), members)
+        for members in np.split(rows, np.flatnonzero(np.diff(ids[rows])) + 1)
+    ]
+
+
+def in_parts(cloud: Cloud, groups: list[Group], settings: Settings) -> list[Group]:
+    """Where an id is that of a class, a group for each of its parts that lie clearly apart."""
+    if settings.split_ids == "never" or (settings.split_ids == "auto" and cloud.id_field != "label"):
+        return groups
+    return [
+        (f"{id}_{n}" if n else id, part)
+        for id, rows in groups
+        for n, part in enumerate([rows] if id is None else _parts(cloud.xyz, rows, settings))
+    ]
+
+
+def _name(value: float) -> str:
+    return str(int(value)) if value == int(value) else f"{value:.7g}"
+
+
+def _of_regions(cloud: Cloud, settings: Settings) -> list[Group]:
+    ignored = set(map(str, settings.ignore_ids))
+    regions = [region for region in cloud.regions or () if region.id not in ignored]
+    check_count(len(regions), settings)
+    groups = []
+    covered = 0
+    for region in regions:
+        rows = region.of(cloud.rows_in(region.window))
+        covered += len(rows)
+        if covered > settings.max_points:
+            raise CloudError(
+                f"the boxes or masks together cover more pixels than max_points ({settings.max_points:,})"
+            )
+        groups.append((region.id, rows if cloud.cells is None else rows[rows >= 0]))
     return groups
 
 
@@ -74,7 +100,7 @@ def _clumps(xyz: np.ndarray) -> np.ndarray:
     """A label for each point: connected pieces, joined while they are near for their size."""
     distances, near = cKDTree(xyz).query(xyz, min(7, len(xyz)))
     linked = distances <= 2 * np.median(distances[:, -1])
-    labels = _components(len(xyz), np.nonzero(linked)[0], near[linked])
+    labels = components(len(xyz), np.nonzero(linked)[0], near[linked])
     while labels.max():
         pieces = np.split(xyz[np.argsort(labels, kind="stable")], np.cumsum(np.bincount(labels))[:-1])
         low, high = np.array([p.min(0) for p in pieces]), np.array([p.max(0) for p in pieces])
@@ -89,10 +115,5 @@ def _clumps(xyz: np.ndarray) -> np.ndarray:
                     second.append(j)
         if not first:
             break
-        labels = _components(len(pieces), np.array(first), np.array(second))[labels]
+        labels = components(len(pieces), np.array(first), np.array(second))[labels]
     return labels
-
-
-def _components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    graph = coo_matrix((np.ones(len(first), bool), (first, second)), (count, count))
-    return connected_components(graph, directed=False)[1]
