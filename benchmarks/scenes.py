@@ -7,6 +7,7 @@ import argparse
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from uniadapter_ros.geometry.boxes import Box
 from uniadapter_ros.inputs.frames import read_frame
 from uniadapter_ros.inputs.recording import cloud_message
 from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.objects.preparation import steadied
 from uniadapter_ros.objects.scene import Scene, find_objects
 from uniadapter_ros.settings import Settings
 
@@ -142,7 +144,7 @@ def masks(data: Path) -> None:
 
 
 def boxes(data: Path) -> None:
-    gaps, spreads = [], []
+    gaps, spreads, followed = [], [], []
     for shot in (*shots.washington(data), *shots.nocs(data)):
         frames = (shot.noisy(seed).frame(mask=shot.mask) for seed in range(_STILL_FRAMES))
         scenes = [find_objects(frame, Settings()) for frame in frames]
@@ -152,11 +154,14 @@ def boxes(data: Path) -> None:
             own = [each.box for each in views if each.box]
             gaps.append(abs(support.plane.heights(own[0].centre) - own[0].size[2] / 2))
             spreads.append(yaw_spread(own))
+            held = accumulate(views, lambda earlier, new: steadied(new, earlier))
+            followed.append(yaw_spread([each.box for each in held if each.box]))
     print(f"{np.less(gaps, 0.002).sum()} of {len(gaps)} boxes stand within 2 mm of their support")
-    print(
-        f"over {_STILL_FRAMES} noisy frames, untracked, the yaw of {np.less(spreads, 10).sum()} stays within "
-        f"10 degrees; the median range is {np.median(spreads):.1f}, and the widest {max(spreads):.0f}"
-    )
+    for title, ranges in (("untracked", spreads), ("tracked", followed)):
+        print(
+            f"over {_STILL_FRAMES} noisy frames, {title}, {np.less(ranges, 10).sum()} yaws stay within "
+            f"10 degrees; the median range is {np.median(ranges):.1f}, and the widest {max(ranges):.0f}"
+        )
 
 
 def rooms(data: Path) -> None:

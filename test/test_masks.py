@@ -137,6 +137,29 @@ def test_bad_images_are_refused_with_the_cause(given, cause):
         Frame.from_images(**{"depth": np.ones((6, 8)), "intrinsics": INTRINSICS} | given)
 
 
+@given(st.integers(0, 9999), st.sampled_from(["tabletop", "room", "outdoor"]))
+@pytest.mark.filterwarnings("error")
+def test_odd_images_give_finite_boxes(seed, preset):
+    rng = np.random.default_rng(seed)
+    height, width = rng.choice([1, 2, 9, 40], 2)
+    slope = 1 / np.linspace(0.5, 2, height)[:, None]
+    depth = slope + rng.choice([0, 0.002, 0.5]) * rng.integers(-1, 2, (height, width))
+    depth *= rng.choice([1e-20, 1, 1, 1, 1e3])
+    depth[rng.random(depth.shape) < rng.choice([0, 0.5, 0.97])] = rng.choice([0, np.nan, np.inf])
+    intrinsics = [[40, 0, width / 2], [0, 40, height / 2], [0, 0, 1]]
+    mask = ndimage.minimum_filter(rng.integers(4, size=depth.shape), rng.integers(1, 3))
+    boxes = np.sort(rng.uniform(-5, 45, (3, 2, 2)), 1).reshape(3, 4) + np.array([0, 0, 7, 7])
+    frames = [
+        Frame.from_images(depth, intrinsics, mask, **marks)
+        for marks in ({}, {"mask": mask}, {"boxes": boxes})
+    ]
+    frames.append(Frame([Cloud(frames[0].clouds[0].xyz.reshape(height, width, 3), None, mask, "label")]))
+    for frame in frames:
+        for each in found(frame, segment_preset=preset).objects:
+            assert each.problem or np.isfinite(each.box.corners).all()
+            assert each.photo is None or each.photo.size
+
+
 def test_too_many_marks_are_refused(shot):
     speckle = np.random.default_rng(0).integers(2000, size=shot.mask.shape)
     with pytest.raises(CloudError, match="max_objects"):
@@ -253,6 +276,23 @@ def test_id_0_of_a_cloud_of_objects_is_an_object(name, others):
     xyz = [shape(name, count=6000), shape("mug", at=others), shape("bowl", at=np.add(others, [0, 0.2, 0]))]
     cloud = Cloud(np.concatenate(xyz), None, np.repeat(range(3), list(map(len, xyz))))
     assert [each.id for each in found(Frame([cloud], pose=Pose())).objects] == ["0", "1", "2"]
+
+
+def test_a_doubtful_id_0_stays_with_a_warning():
+    xyz = [shape("table", count=60_000), shape("mug", at=(0, 0, 0.74))]
+    scene = found(
+        Frame([Cloud(np.concatenate(xyz), None, np.repeat([0, 1], list(map(len, xyz))))], pose=Pose())
+    )
+    assert len(scene.objects) == 2 and "ignore_ids" in scene.warning
+
+
+def test_one_label_on_two_objects_gives_two_and_its_leak_none(shot):
+    cloud = Cloud(
+        shot.frame().clouds[0].xyz.reshape(shot.colour.shape), None, 4 * (shot.grown(3) > 0), "label"
+    )
+    objects = found(Frame([cloud], pose=POSE)).objects
+    assert [each.id for each in objects] == ["4", "4_1"]
+    assert np.allclose([each.box.size.max() for each in objects], 0.12, atol=0.012)
 
 
 def test_a_real_labelled_table_is_no_object(shared):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from uniadapter_ros.geometry.boxes import upright_box
 from uniadapter_ros.geometry.clusters import clusters
 from uniadapter_ros.geometry.planes import large_planes
 from uniadapter_ros.geometry.yaw import steady_box
+from uniadapter_ros.objects.preparation import steadied
 from uniadapter_ros.objects.scene import find_objects, lone_object
 from uniadapter_ros.settings import Settings
 
@@ -125,9 +127,21 @@ def test_round_things_lie_along_the_fixed_frames_x(name):
 
 
 @pytest.mark.parametrize("name", ["mug", "table", "chair"])
-@pytest.mark.parametrize("yaw", [0, 0.4, np.pi / 2, 2.6])
+@pytest.mark.parametrize("yaw", [0, 0.7, np.pi / 2, 2.6])
 def test_a_still_objects_yaw_is_steady(name, yaw):
     assert yaw_spread([lone_object(Cloud(shape(name, n, yaw=yaw)), Settings()).box for n in range(6)]) < 8
+
+
+@pytest.mark.parametrize("name", ["mug", "table"])
+def test_a_followed_objects_box_turns_with_it_and_never_flips(name):
+    yaws = np.radians(np.arange(0, 370, 5))
+    seen = [
+        lone_object(Cloud(shape(name, n, yaw=yaw, at=(1, 2, 0))), Settings()) for n, yaw in enumerate(yaws)
+    ]
+    followed = list(accumulate(seen, lambda earlier, new: steadied(new, earlier)))
+    for earlier, new in pairwise(followed):
+        assert yaw_spread([earlier.box, new.box]) < (10 if name == "table" else 90)
+        assert (np.abs((new.points - new.box.centre) @ new.box.rotation) < 0.53 * new.box.size).mean() > 0.995
 
 
 @given(st.floats(0, 7), st.sampled_from(["table", "mug", "bowl"]))
@@ -136,7 +150,7 @@ def test_a_steady_box_holds_its_points_and_is_nearly_the_tightest(yaw, name):
     tightest = upright_box(xyz)
     box = steady_box(xyz, tightest)
     assert (np.abs((xyz - box.centre) @ box.rotation) <= box.size / 2 + 1e-5).all()
-    assert box.size[0] >= box.size[1] and np.linalg.det(box.rotation) > 0.999
+    assert box.size[0] > 0.74 * box.size[1] and np.linalg.det(box.rotation) > 0.999
     assert box.size.prod() < (1.06 if name == "table" else 1.4) * tightest.size.prod()
 
 

@@ -10,6 +10,10 @@ from uniadapter_ros.errors import CloudError
 _MAX_VOXELS = 500_000
 _VOXELS_A_LINK = 2.0
 _LONGEST_LINK = 2.1  # times the link that was asked for, where each point has a voxel to itself
+_PROBES = 100  # voxels whose neighbours show how sparse the points are
+_NEIGHBOURS = 4
+_SPACINGS = 1.8  # the least link, over the typical distance to so many neighbours
+_MOST_STRETCHED = 1.6  # times the link that it would otherwise be
 _BITS = 21  # of a voxel's key, for each axis
 
 
@@ -48,5 +52,8 @@ def clusters(xyz: np.ndarray, link: float, least: int) -> list[np.ndarray]:
     centres = np.column_stack([np.bincount(voxel_of, column) / counts for column in xyz.T])
     # A distant or sparse scene, with few points a voxel, needs a longer link to hold together.
     link *= max(1, _LONGEST_LINK * np.sqrt(len(voxels) / len(xyz)))
-    pairs = cKDTree(centres, balanced_tree=False).query_pairs(link, output_type="ndarray")
+    tree = cKDTree(centres, balanced_tree=False)
+    spacing = np.median(tree.query(centres[:: 1 + len(centres) // _PROBES], [_NEIGHBOURS + 1])[0])
+    link = np.clip(_SPACINGS * spacing, link, _MOST_STRETCHED * link)
+    pairs = tree.query_pairs(link, output_type="ndarray")
     return by_label(components(len(voxels), *pairs.T)[voxel_of], least)

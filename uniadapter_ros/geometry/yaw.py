@@ -8,45 +8,53 @@ import numpy as np
 from uniadapter_ros.geometry.boxes import Box
 
 _TURNS = np.radians(np.arange(0, 90, 5))  # from the tightest yaw; a quarter turn gives the same box
-_LOOSER = 0.08  # a yaw whose footprint is larger by this share counts 1/e as much
-_DISTINCT = 0.6  # agreement among the yaws from which an object's own shape alone decides
-_CONVENTION = 1.5  # how strongly a less distinct one is drawn to the frame's axes
-_SQUARE = 0.85  # width over length, from which a footprint has no long side
+_LOOSER = 0.15  # a yaw whose footprint is larger by this share counts 1/e as much
+_DISTINCT = 0.5  # agreement among the yaws from which an object's own shape alone decides
+_CONVENTION = 6.0  # how strongly a less distinct one is drawn to the frame's axes
+# Width over length from which a footprint has no long side: by agreement, from round to cornered.
+_SQUARE = ((0.6, 0.85), (0.75, 0.93))
 _FURTHEST_LEFT = np.radians(113)  # the x axis flips here, where objects are seldom set down on purpose
-_HELD = 1.15  # an earlier yaw stays while its footprint is at most this many times the new one
+# An earlier yaw stays while its footprint is at most so many times the new one: likewise by agreement.
+_HELD = ((0.6, 0.85), (1.35, 1.05))
+_LEAST_HELD_LENGTH = 0.7  # over its width; a box any shorter turns to its long side
 
 
 def steady_box(xyz: np.ndarray, tightest: Box) -> Box:
     """An upright box around [n, 3] +Z up points that changes little when they do.
 
-    Its x side is the longest. That of a round object lies along the frame's x axis.
+    Its x axis runs along its long side. That of a round or square object is near the frame's own.
     """
     footprint = np.ascontiguousarray(xyz[:, :2].T)
-    yaws = _yaw(tightest) + _TURNS
-    low, high = _bounds(footprint, yaws)
-    areas = (high - low).prod(0)
-    if areas.min() <= 0:
-        return tightest
-    weights = np.exp((1 - areas / areas.min()) / _LOOSER)
-    agreement = weights @ np.exp(4j * yaws) / weights.sum()
+    agreement = _agreement(footprint, tightest)
     yaw = np.angle(agreement + _CONVENTION * max(_DISTINCT - abs(agreement), 0)) / 4
     box = _box_at(footprint, yaw, tightest)
     length, width, _ = box.size
-    if _SQUARE * width > length:
+    if np.interp(abs(agreement), *_SQUARE) * width > length:
         yaw += np.pi / 2 if yaw + np.pi / 2 < _FURTHEST_LEFT else -np.pi / 2
         box = _box_at(footprint, yaw, tightest)
-    return _squared(box)
+    return box
 
 
 def held_box(xyz: np.ndarray, box: Box, earlier: Box) -> Box:
     """`box`, of [n, 3] +Z up points, turned no further from the same object's earlier box than it must be."""
     footprint = np.ascontiguousarray(xyz[:, :2].T)
-    held = _squared(_box_at(footprint, _yaw(earlier), box))
-    if held.size[:2].prod() <= _HELD * box.size[:2].prod():
+    held = _box_at(footprint, _yaw(earlier), box)
+    agreement = _agreement(footprint, box)
+    fits = held.size[:2].prod() <= np.interp(abs(agreement), *_HELD) * box.size[:2].prod()
+    if fits and held.size[0] > _LEAST_HELD_LENGTH * held.size[1]:
         return held
     if box.rotation[:, 0] @ earlier.rotation[:, 0] < 0:
         return Box(box.centre, box.rotation * [-1, -1, 1], box.size)
     return box
+
+
+def _agreement(footprint: np.ndarray, box: Box) -> complex:
+    """The mean of four times each yaw, weighted by how tight it is. It is near 1 long if one stands out."""
+    yaws = _yaw(box) + _TURNS
+    low, high = _bounds(footprint, yaws)
+    areas = (high - low).prod(0).clip(1e-12)
+    weights = np.exp((1 - areas / areas.min()) / _LOOSER)
+    return complex(weights @ np.exp(4j * yaws) / weights.sum())
 
 
 def _yaw(box: Box) -> float:
@@ -67,9 +75,3 @@ def _box_at(footprint: np.ndarray, yaw: float, like: Box) -> Box:
     rotation = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
     centre = rotation @ [*(low + high) / 2, like.centre[2]]
     return Box(centre, rotation, np.array([*(high - low), like.size[2]]))
-
-
-def _squared(box: Box) -> Box:
-    """Its x side lengthened, if need be, to be the longest."""
-    length, width, height = box.size
-    return box if length >= width else Box(box.centre, box.rotation, np.array([width, width, height]))

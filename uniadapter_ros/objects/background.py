@@ -24,6 +24,9 @@ _MOST_UNDER = 0.02  # of its id's points; a table has more, in its legs
 _CONNECTED = 0.85  # share of an object's points that hang together
 _SCATTERED = 2.5  # metres across an id that falls apart and is no object
 _LEAST_SCENE = 5000  # points
+_LEAST_TABLE = 0.4  # metres across; a plate or a pan is smaller
+_SUSPECT = 50_000  # points of id 0, which are seldom those of one object
+_SUSPECT_SHARE = 0.7  # of the cloud
 _FULL_PICTURE = 0.5  # share of a picture's pixels that are measured
 _TILTED = np.cos(np.radians(70))  # from the guessed up, of a table under a camera
 _CLEAR = 3.0  # thicknesses above a support and within its outline, where the things on it are counted
@@ -52,6 +55,14 @@ def scene_hint(cloud: Cloud, up: np.ndarray) -> str:
         "the cloud looks like a whole scene, but it has no object ids, so it is named as one object. Set "
         "segment to true to find the objects in it, or id_field to the field that holds their ids"
     )
+
+
+def background_hint(cloud: Cloud, groups: Sequence[Group]) -> str:
+    """A warning if id 0 was taken for an object, though it has most of a large cloud."""
+    count = sum(len(rows) for id, rows in groups if id == "0")
+    if len(groups) < 2 or count < max(_SUSPECT, _SUSPECT_SHARE * len(cloud)):
+        return ""
+    return "id 0 has most of the cloud, yet is named. If it is the background, add it to ignore_ids"
 
 
 def _frames_picture(cloud: Cloud, rows: np.ndarray) -> bool:
@@ -109,6 +120,8 @@ def _is_scene(cloud: Cloud, up: np.ndarray) -> bool:
     seen = [each for each in survey.facing(np.zeros(3)) if each.plane.normal @ up > _TILTED]
     for surface in dict.fromkeys([*survey.level(up), *seen]):
         if surface.support is None or not surface.carries:
+            continue
+        if np.ptp(surface.support.outline, axis=0).max() < _LEAST_TABLE:
             continue
         clear = _CLEAR * survey.thickness
         raised = survey.sample[(surface.heights > clear) & (surface.support.beyond(survey.sample) < -clear)]

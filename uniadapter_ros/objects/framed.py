@@ -26,6 +26,8 @@ _MOST_SHARED = 0.5  # of an object's points; if a smaller box takes more, both s
 
 def framed_object(cloud: Cloud, rows: np.ndarray, camera: Pinhole, planes: Sequence[Plane]) -> np.ndarray:
     """The measured ones of a box's rows that show its object. `planes` may lie under or behind it."""
+    if not len(rows):
+        return rows
     cutout = Cutout(cloud, rows, camera, _MARGIN, _MARGIN_SHARE)
     own = cutout.inside & cutout.measured
     if not own.any():

@@ -3,13 +3,13 @@
 import numpy as np
 
 from uniadapter_ros.geometry.cloud import Cloud, is_measured
-from uniadapter_ros.geometry.pinhole import pinhole_of
+from uniadapter_ros.geometry.pinhole import Pinhole, pinhole_of
 from uniadapter_ros.geometry.planes import Plane
-from uniadapter_ros.objects.background import without_background
+from uniadapter_ros.objects.background import background_hint, scene_hint, without_background
 from uniadapter_ros.objects.framed import framed_object, without_shared_points
 from uniadapter_ros.objects.gravity import Scenery
 from uniadapter_ros.objects.leaks import without_far_parts, without_leaks
-from uniadapter_ros.objects.split import Group, in_parts, split
+from uniadapter_ros.objects.split import Group, has_parts, numbered, parts_of, split
 from uniadapter_ros.objects.support import Support
 from uniadapter_ros.objects.survey import Survey
 from uniadapter_ros.settings import Settings
@@ -17,6 +17,7 @@ from uniadapter_ros.settings import Settings
 _SURROUNDINGS = 0.1  # share of a cloud's points that are of no object, from which it may show their support
 _LONE = 0.5  # share of a cloud in its only object, whose largest face is then no support
 _SPARSEST = 400  # pixels from a mask's first to its last, for each of its own; a sparser one is speckle
+_LEAK = 0.3  # share of a part that cleaning must leave
 _MOST_SUPPORTS = 3
 
 
@@ -46,25 +47,43 @@ class Labelled:
         return [surface.support for surface in level if surface.support]
 
     def groups(self, up: np.ndarray) -> list[Group]:
-        cloud, camera = self.cloud, self._camera
-        planes = [support.plane for support in self.supports(up)]
-        if self._boxed and camera and self._survey:  # a box holds so much of a wall that it must go first
+        cloud, camera, settings = self.cloud, self._camera, self._settings
+        if camera and self._survey and self._boxed:
+            # A box holds so much of a wall that walls must go as the support does.
             planes = [surface.plane for surface in self._survey.facing(camera.lens.point)]
-        groups = [(id, self._cleaned(rows, planes)) for id, rows in self._groups]
-        if self._boxed:
-            own = without_shared_points([rows for _, rows in groups], len(cloud))
-            return [(id, rows) for (id, _), rows in zip(groups, own, strict=True)]
-        groups = in_parts(cloud, groups, self._settings)
-        if camera and self._settings.remove_strays:
-            groups = [(id, without_far_parts(cloud, rows, camera)) for id, rows in groups]
-        return groups
+            objects = [framed_object(cloud, rows, camera, planes) for _, rows in self._groups]
+            ids = [id for id, _ in self._groups]
+            return list(zip(ids, without_shared_points(objects, len(cloud)), strict=True))
+        if camera and settings.remove_strays:
+            planes = [support.plane for support in self.supports(up)]
+            return [part for id, rows in self._groups for part in self._cleaned(id, rows, camera, planes)]
+        return [part for id, rows in self._groups for part in self._parts(id, self._measured(rows))]
 
-    def _cleaned(self, rows: np.ndarray, planes: list[Plane]) -> np.ndarray:
-        cloud, camera = self.cloud, self._camera
-        if camera and len(rows):
-            if self._boxed:
-                return framed_object(cloud, rows, camera, planes)
-            first, last = cloud.cells_of(rows[[0, -1]])
-            if self._settings.remove_strays and last - first < _SPARSEST * len(rows):
-                return without_leaks(cloud, rows, camera, planes)
-        return rows if cloud.dense else rows[is_measured(cloud.xyz.take(rows, 0))]
+    def hint(self, up: np.ndarray) -> str:
+        """What seems to be wrong with it, if anything."""
+        if self.cloud.ids is None and self.cloud.regions is None:
+            return scene_hint(self.cloud, up)
+        return background_hint(self.cloud, self._groups)
+
+    def _cleaned(self, id: str | None, rows: np.ndarray, camera: Pinhole, planes: list[Plane]) -> list[Group]:
+        cloud = self.cloud
+        if not len(rows) or np.ptp(cloud.cells_of(rows[[0, -1]])) > _SPARSEST * len(rows):
+            return self._parts(id, self._measured(rows))
+        kept = without_leaks(cloud, rows, camera, planes)
+        parts = [kept]
+        if has_parts(cloud, id, self._settings) and len(kept):
+            # Cleaning leaves gaps in an object, so parts are told on all the rows. A leak's part then goes.
+            marked = parts_of(cloud.xyz, self._measured(rows), self._settings)
+            left = [part[np.isin(part, kept)] for part in marked]
+            parts = [
+                own for own, part in zip(left, marked, strict=True) if len(own) > _LEAK * len(part)
+            ] or parts
+        return numbered(id, [without_far_parts(cloud, part, camera) for part in parts])
+
+    def _parts(self, id: str | None, rows: np.ndarray) -> list[Group]:
+        if not has_parts(self.cloud, id, self._settings):
+            return [(id, rows)]
+        return numbered(id, parts_of(self.cloud.xyz, rows, self._settings))
+
+    def _measured(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.cloud.dense else rows[is_measured(self.cloud.xyz.take(rows, 0))]

@@ -120,13 +120,21 @@ def _surroundings(inside: np.ndarray, smooth: np.ndarray) -> np.ndarray:
 
 def _within(image: np.ndarray, radius: int, combine: Callable[..., np.ndarray]) -> np.ndarray:
     """Each pixel combined with all in the square about it. Several times quicker than scipy's filters."""
-    image = image.copy()
-    for view in (image, image.T):
-        reached = 0
-        while reached < radius:
-            step = min(reached + 1, radius - reached)
-            pairs = combine(view[step:], view[:-step])
-            view[step:] = pairs
-            combine(view[:-step], pairs, out=view[:-step])
-            reached += step
-    return image
+    height, width = image.shape
+    side = 2 * radius + 1
+    # Rows are padded with their ends and laid end to end, so that every step runs over contiguous memory.
+    padded = np.empty((height + side, width + 2 * radius), image.dtype)
+    rows = padded[radius : radius + height]
+    rows[:, :radius] = image[:, :1]
+    rows[:, radius:-radius] = image
+    rows[:, -radius:] = image[:, -1:]
+    padded[:radius] = rows[0]
+    padded[radius + height :] = rows[-1]
+    values = padded.ravel()
+    for stride in (padded.shape[1], 1):
+        covered = 1
+        while covered < side:
+            step = min(covered, side - covered)
+            values = combine(values[: -step * stride], values[step * stride :])
+            covered += step
+    return values[: height * padded.shape[1]].reshape(height, -1)[:, :width]

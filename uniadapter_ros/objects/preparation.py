@@ -1,5 +1,6 @@
 """From an object's points to its observation: sampled, upright, cleaned and boxed."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from uniadapter_ros.geometry.cloud import Cloud, unit_colours
 from uniadapter_ros.geometry.neighbours import REFERENCE, spacing, without_strays
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.geometry.sampling import random_order
-from uniadapter_ros.geometry.yaw import steady_box
+from uniadapter_ros.geometry.yaw import held_box, steady_box
 from uniadapter_ros.objects.observation import Observation, Sample
 from uniadapter_ros.objects.snapshot import Snapshot
 from uniadapter_ros.settings import Settings
@@ -62,6 +63,21 @@ def prepare(
         id=id,
         problem=_problem(sample.xyz, len(rows), settings),
         snapshot=Snapshot.of(cloud, rows, pose.rotation[2]),
+    )
+
+
+def steadied(observation: Observation, earlier: Observation) -> Observation:
+    """With its box turned no further than it must be from that of the same object a frame before."""
+    pose, sample = observation.pose, observation.sample
+    if observation.box is None or earlier.box is None or earlier.pose.frame != pose.frame:
+        return observation
+    origin = observation.centre - pose.translation
+    box = observation.box
+    upright = Box(pose.rotation @ box.centre - origin, pose.rotation @ box.rotation, box.size)
+    held = held_box(sample.xyz * np.float32(sample.radius), upright, earlier.box.moved(earlier.pose))
+    return replace(
+        observation,
+        box=Box((origin + held.centre) @ pose.rotation, pose.rotation.T @ held.rotation, held.size),
     )
 
 

@@ -1,13 +1,11 @@
 """A cloud whose objects are yet to be found."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.objects.gravity import Scenery
 from uniadapter_ros.objects.presets import PRESETS, TABLETOP
-from uniadapter_ros.objects.segment import objects_on, raw_support
+from uniadapter_ros.objects.segment import objects_on, raw_support, size_hint
 from uniadapter_ros.objects.split import Group
 from uniadapter_ros.objects.support import Support
 from uniadapter_ros.objects.survey import Survey
@@ -22,7 +20,7 @@ class Raw:
 
     def __init__(self, cloud: Cloud, workspace: Workspace, settings: Settings) -> None:
         preset = PRESETS[settings.segment_preset]
-        self.settings = settings if settings.segment else replace(settings, segment=True)
+        self._settings = settings
         self._surveys = [Survey(cloud.xyz, preset.thickness)]
         self.scenery = Scenery(self._surveys[0], surroundings=True, small_things=preset is TABLETOP)
         if workspace.limits:
@@ -36,9 +34,13 @@ class Raw:
     def supports(self, up: np.ndarray) -> list[Support]:
         """The one that its objects stand on, if it shows one."""
         if self._supports is None:
-            found = (raw_support(survey, up, self.settings) for survey in self._surveys)
+            found = (raw_support(survey, up, self._settings) for survey in self._surveys)
             self._supports = next(([support] for support in found if support), [])
         return self._supports
 
     def groups(self, up: np.ndarray) -> list[Group]:
-        return objects_on(next(iter(self.supports(up)), None), self.cloud.xyz, up, self.settings)
+        return objects_on(next(iter(self.supports(up)), None), self.cloud.xyz, up, self._settings)
+
+    def hint(self, up: np.ndarray) -> str:
+        """What seems to be wrong with it, if anything."""
+        return size_hint(self._surveys[-1].sample, self._settings)

@@ -9,13 +9,11 @@ from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.limits import check_count, check_size
-from uniadapter_ros.objects.background import scene_hint
 from uniadapter_ros.objects.gravity import assume_pose, axes_hint
 from uniadapter_ros.objects.labelled import Labelled
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.preparation import prepare
 from uniadapter_ros.objects.raw import Raw
-from uniadapter_ros.objects.segment import units_hint
 from uniadapter_ros.objects.standing import set_down, stands_on
 from uniadapter_ros.objects.support import Support
 from uniadapter_ros.objects.workspace import Workspace
@@ -90,14 +88,9 @@ def _hint(frame: Frame, views: Sequence[Raw | Labelled], up: np.ndarray, setting
     if not views:
         return ""
     view = max(views, key=lambda each: len(each.cloud))
-    cloud = view.cloud
-    hint = ""
-    if isinstance(view, Raw):
-        hint = units_hint(cloud.xyz, view.settings)
-    elif len(views) == 1 and cloud.ids is None and cloud.regions is None:
-        hint = scene_hint(cloud, up)
+    hint = view.hint(up) if len(views) == 1 or isinstance(view, Raw) else ""
     if not hint and (frame.pose or settings.up == "auto"):  # otherwise the frame's name has no say
-        hint = axes_hint(frame.frame_id, cloud.xyz)
+        hint = axes_hint(frame.frame_id, view.cloud.xyz)
     return hint
 
 

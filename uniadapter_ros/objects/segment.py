@@ -55,9 +55,12 @@ def objects_on(support: Support | None, xyz: np.ndarray, up: np.ndarray, setting
 
 def units_hint(xyz: np.ndarray, settings: Settings) -> str:
     """A warning if [n, 3] points are spread too widely to be a scene in metres that the preset suits."""
-    if not settings.segment or not len(sample := scene_sample(xyz)):
-        return ""
-    if spread(sample) <= _WIDEST_SCENE * PRESETS[settings.segment_preset].largest:
+    return size_hint(scene_sample(xyz), settings) if settings.segment else ""
+
+
+def size_hint(sample: np.ndarray, settings: Settings) -> str:
+    """The same, from a scene's sample."""
+    if not len(sample) or spread(sample) <= _WIDEST_SCENE * PRESETS[settings.segment_preset].largest:
         return ""
     return (
         f"the scene is far too large for segment_preset {settings.segment_preset}: it may be in "

@@ -40,15 +40,15 @@ def split(cloud: Cloud, settings: Settings) -> list[Group]:
     ]
 
 
-def in_parts(cloud: Cloud, groups: list[Group], settings: Settings) -> list[Group]:
-    """Where an id is that of a class, a group for each of its parts that lie clearly apart."""
-    if settings.split_ids == "never" or (settings.split_ids == "auto" and cloud.id_field != "label"):
-        return groups
-    return [
-        (f"{id}_{n}" if n else id, part)
-        for id, rows in groups
-        for n, part in enumerate([rows] if id is None else _parts(cloud.xyz, rows, settings))
-    ]
+def has_parts(cloud: Cloud, id: str | None, settings: Settings) -> bool:
+    """Whether an id may be that of a class, and so of several objects."""
+    semantic = settings.split_ids == "always" or (settings.split_ids == "auto" and cloud.id_field == "label")
+    return semantic and id is not None
+
+
+def numbered(id: str | None, parts: list[np.ndarray]) -> list[Group]:
+    """The parts of one id, as 4, 4_1 and so on."""
+    return [(f"{id}_{n}" if n else id, part) for n, part in enumerate(parts)]
 
 
 def _name(value: float) -> str:
@@ -72,7 +72,7 @@ def _of_regions(cloud: Cloud, settings: Settings) -> list[Group]:
     return groups
 
 
-def _parts(xyz: np.ndarray, members: np.ndarray, settings: Settings) -> list[np.ndarray]:
+def parts_of(xyz: np.ndarray, members: np.ndarray, settings: Settings) -> list[np.ndarray]:
     """The parts of one id that lie clearly apart."""
     if len(members) < 2 * settings.min_points:
         return [members]
