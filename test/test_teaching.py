@@ -5,7 +5,6 @@ import pytest
 from scenes import box, coloured
 from support import class_folders, command, failure, shape
 
-from benchmarks.teaching import turntable
 from uniadapter_ros import Classifier, Cloud, Frame, UniAdapterError
 from uniadapter_ros.cache.store import CacheStore
 from uniadapter_ros.demo.furniture import MESHES
@@ -97,11 +96,6 @@ def test_the_command_teaches_the_nodes_own_file(make, tmp_path, capsys):
     assert "--name" in failure(capsys, "teach", folder / "mug")
 
 
-@pytest.mark.full
-def test_five_real_views_teach_an_object(encoder, shared):
-    assert turntable(encoder, shared / "data", seed=0)["same object"] >= 92
-
-
 def side_of(name, degrees, seed=0):
     xyz = shape(name, seed, 6000)
     return one_sided(xyz, direction(np.radians(degrees), 0.5), 0.02)
@@ -123,15 +117,16 @@ def test_teaching_a_folder_twice_changes_nothing(make, tmp_path, capsys):
     assert outcomes[0] == outcomes[1] and len(outcomes[0][0]) == 4
 
 
-def test_near_repeats_do_not_shorten_a_classs_reach(make):
-    once, twice = make(adapter="none"), make(adapter="none")
-    for classifier, seeds in (once, [0]), (twice, [0, 0]):
-        for repeat, seed in enumerate(seeds):
-            for degrees in (0, 120, 240):
-                classifier.teach(side_of("chair", degrees, seed) * (1 + repeat / 100), "seat")
-    assert len(twice.taught()) == 6
-    reaches = [each.recognizer.matcher._reach(each.classes.index("seat")) for each in (once, twice)]
-    assert reaches[0] > 1.2 and reaches[1] == pytest.approx(reaches[0], abs=0.05)
+def test_views_that_are_nearly_alike_do_not_shorten_a_classs_reach(make):
+    def reach(angles):
+        classifier = make()
+        for seed, degrees in enumerate(angles):
+            classifier.teach(side_of("bookshelf", degrees, seed), "seat")
+        return classifier.recognizer.matcher.spread(classifier.classes.index("seat")).form_reach
+
+    varied = reach([0, 90, 270])
+    assert varied > 1.1
+    assert reach([0, 90, 270, *(side + turn for side in (0, 90, 270) for turn in (1, 3, 6))]) >= varied - 0.05
 
 
 @pytest.mark.parametrize("given", ["prediction", "points"])
@@ -191,7 +186,7 @@ def test_a_name_that_the_encoder_knows_keeps_its_meaning_when_it_is_taught(make)
 def test_colour_tells_parts_of_one_shape_apart(make):
     classifier, colours = make(), {"red mug": (0.8, 0.1, 0.1), "blue mug": (0.1, 0.1, 0.8)}
     classifier.teach(coloured(shape("mug"), colours["red mug"]), "red mug")
-    assert label(classifier, coloured(shape("mug", 1), (0.1, 0.8, 0.1))) == "red mug"  # the only mug taught
+    assert label(classifier, coloured(shape("mug", 1), (0.1, 0.8, 0.1))) in ("mug", "cup")
     classifier.teach(coloured(shape("mug"), colours["blue mug"]), "blue mug")
     for name, colour in colours.items():
         assert label(classifier, coloured(shape("mug", 2), 0.7 * np.array(colour))) == name

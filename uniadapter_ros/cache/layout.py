@@ -1,6 +1,7 @@
 """A cache's contents as a header and arrays, in format 2. docs/architecture.md lists them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,11 +35,13 @@ def pack(contents: Contents) -> tuple[Header, Arrays]:
             for name, array in {**state.rows, "owners": state.owners}.items():
                 arrays[f"{fingerprint}/{adapter}/{name}"] = array
     columns: dict[str, list[np.ndarray]] = {}
-    for example in contents.examples:
+    # An example may be given another vector meanwhile.
+    examples = [replace(example, vectors=example.vectors.copy()) for example in contents.examples]
+    for example in examples:
         for name, rows in _rows_of(example).items():
             columns.setdefault(f"examples/{name}", []).append(rows)
     arrays |= {name: np.concatenate(rows) for name, rows in columns.items()}
-    return {"channels": channels, "examples": [_entry(example) for example in contents.examples]}, arrays
+    return {"channels": channels, "examples": [_entry(example) for example in examples]}, arrays
 
 
 def unpack(header: Header, arrays: Arrays) -> Contents:
@@ -63,7 +66,10 @@ def unpack(header: Header, arrays: Arrays) -> Contents:
             viewpoint=take("viewpoint", 1)[0] if entry["has_viewpoint"] else None,
         )
         vectors = {fingerprint: take(f"vectors/{fingerprint}", 1)[0] for fingerprint in entry["encoders"]}
-        examples.append(Example(entry["id"], entry["name"], sample, vectors, tuple(entry["corrects"])))
+        side = entry.get("photo_side")
+        photo = take("photo", side * side).reshape(side, side, 3) if side else None
+        corrects = tuple(entry["corrects"])
+        examples.append(Example(entry["id"], entry["name"], sample, vectors, corrects, photo=photo))
     return Contents({each.fingerprint: each for each in learned}, checked_examples(examples))
 
 
@@ -95,6 +101,7 @@ def checked_examples(examples: Sequence[Example]) -> TaughtExamples:
             0 < sample.radius < np.inf,
             sample.rgb is None or sample.rgb.shape == sample.xyz.shape,
             sample.viewpoint is None or sample.viewpoint.shape == (3,),
+            example.photo is None or example.photo.dtype == np.uint8,
             all(vector.ndim == 1 for vector in example.vectors.values()),
         ]
         _require(all(sound), f"the example {example.id} is broken")
@@ -113,6 +120,7 @@ def _entry(example: Example) -> dict[str, Any]:
         "radius": sample.radius,
         "coloured": sample.rgb is not None,
         "has_viewpoint": sample.viewpoint is not None,
+        "photo_side": 0 if example.photo is None else len(example.photo),
         "encoders": list(example.vectors),
     }
 
@@ -124,6 +132,8 @@ def _rows_of(example: Example) -> Arrays:
         rows["rgb"] = sample.rgb
     if sample.viewpoint is not None:
         rows["viewpoint"] = sample.viewpoint[None]
+    if example.photo is not None:
+        rows["photo"] = example.photo.reshape(-1, 3)
     return rows | {f"vectors/{fingerprint}": vector[None] for fingerprint, vector in example.vectors.items()}
 
 

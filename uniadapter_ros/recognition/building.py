@@ -19,6 +19,7 @@ from uniadapter_ros.recognition.examples import TaughtExamples
 from uniadapter_ros.recognition.known import embed_vocabulary, is_trained, knows, pictures_the_table
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.matching import Matcher
+from uniadapter_ros.recognition.pictures import show
 from uniadapter_ros.recognition.recognizer import Recognizer
 from uniadapter_ros.recognition.size import Sizes
 from uniadapter_ros.recognition.unknown import Judge
@@ -31,6 +32,7 @@ from uniadapter_ros.vocabulary.kin import kin_of
 from uniadapter_ros.vocabulary.lookup import untrained_advice
 
 _LAST_MISSED = 16  # embeddings that may be left to catch up on while frames wait
+_SHOWN_AT_ONCE = 3  # new examples that a lesson waits for the image model to see
 
 _log = logging.getLogger(__name__)
 
@@ -160,10 +162,10 @@ def _panel(plan: Plan, vocabularies: Sequence[np.ndarray], learned: Mapping[str,
 
 
 def _assemble(plan: Plan, panel: _Panel, counters: Counters, before: Recognizer | None) -> Recognizer:
-    lead = plan.encoders[0]
     channels = panel.channels
     recipe = plan.recipe
-    examples = _embedded(plan.examples, lead)
+    examples = plan.examples
+    _embed_examples(examples, plan.encoders[0])
     generation = 0
     idle = {key: own for key, own in (plan.learned or {}).items() if key not in channels}
     if before and channels is before.channels:
@@ -171,7 +173,12 @@ def _assemble(plan: Plan, panel: _Panel, counters: Counters, before: Recognizer 
         idle = dict(before.idle)
     elif before:
         generation = before.generation + 1
-    worded = set(recipe.classes)
+    understood = set(recipe.classes)
+    worded = np.flatnonzero([spec in understood for spec in plan.listed])
+    names = [spec.name for spec in plan.listed]
+    matcher = Matcher(examples, names, worded.tolist(), plan.encoders, before.matcher if before else None)
+    if before and matcher.image_model:
+        _show_lessons(examples, before.examples, matcher.image_model)
     return Recognizer(
         listed=plan.listed,
         recipe=recipe,
@@ -181,24 +188,24 @@ def _assemble(plan: Plan, panel: _Panel, counters: Counters, before: Recognizer 
         generation=generation,
         idle=idle,
         examples=examples,
-        matcher=Matcher(
-            examples, [spec.name for spec in plan.listed], lead, before.matcher if before else None
-        ),
-        worded=np.flatnonzero([spec in worded for spec in plan.listed]),
+        matcher=matcher,
+        worded=worded,
         counters=counters,
     )
 
 
-def _embedded(examples: TaughtExamples, lead: Encoder) -> TaughtExamples:
-    """The examples, each with the lead's vector."""
-    unseen = [e for e in examples if np.shape(e.vectors.get(lead.fingerprint, ())) != (lead.dimension,)]
-    if not unseen:
-        return examples
-    seen = {}
+def _embed_examples(examples: TaughtExamples, lead: Encoder) -> None:
+    """Give each example the lead's vector."""
+    unseen = [example for example in examples if not example.has_vector(lead.fingerprint, lead.dimension)]
     for start in range(0, len(unseen), lead.batch_size):  # frames get the encoder between batches
         batch = unseen[start : start + lead.batch_size]
         for example, embedding in zip(batch, embed_samples(lead, [e.sample for e in batch]), strict=True):
-            seen[example.id] = replace(
-                example, vectors={**example.vectors, lead.fingerprint: embedding.vector}
-            )
-    return TaughtExamples(seen.get(example.id, example) for example in examples)
+            example.vectors[lead.fingerprint] = embedding.vector
+
+
+def _show_lessons(examples: TaughtExamples, before: TaughtExamples, image_model: Encoder) -> None:
+    """Have it look at a few of the new examples, first to last. The rest wait until they are needed."""
+    known = set(before.ids)
+    lessons = [example for example in examples if example.id not in known]
+    chosen = np.linspace(0, len(lessons) - 1, min(len(lessons), _SHOWN_AT_ONCE)).round().astype(int)
+    show(image_model, [lessons[n] for n in chosen])

@@ -1,6 +1,6 @@
 """Objects that the user has named."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from uniadapter_ros.errors import CloudError, SettingError, StorageError
+from uniadapter_ros.geometry.cloud import unit_colours
 from uniadapter_ros.objects.observation import Observation, Sample
 from uniadapter_ros.objects.preparation import MOST_POINTS, sample_of
 from uniadapter_ros.support import storage
@@ -15,6 +16,7 @@ from uniadapter_ros.vocabulary.classes import ClassSpec, class_key
 
 MAX_EXAMPLES = 5000  # that can be taught; a file with more, as from a merge, still opens
 _ID_LENGTH = 10
+_PHOTO_SIDE = 128  # pixels that are kept, at most
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,16 @@ class Specimen:
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A named object. It keeps its points, so any encoder can look at it again."""
+    """A named object. It keeps its points and its photo, so any encoder can look at it again."""
 
     id: str
     name: str
     sample: Sample
-    vectors: Mapping[str, np.ndarray] = field(default_factory=dict)  # each [d], by encoder fingerprint
+    # Each [d], by encoder fingerprint. They follow from the rest, and any thread may add one.
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)
     corrects: tuple[str, ...] = ()  # ids of earlier examples of this object, which now go by this name
     identity: object = None  # its specimen's; tracks end with the process, so it is not saved
+    photo: np.ndarray | None = None  # [S, S, 3] bytes
 
     @classmethod
     def of(cls, specimen: Specimen, name: str) -> "Example":
@@ -45,7 +49,12 @@ class Example:
         xyz = sample.xyz.astype(np.float16)  # finer than any sensor, at half the file's size
         rgb = None if sample.rgb is None else sample.rgb.astype(np.float16)
         compact = Sample(xyz, rgb, sample.radius, sample.viewpoint)
-        return cls("", "", compact, identity=specimen.identity).named(name)
+        photo = specimen.observation.photo
+        small = None if photo is None else _thumbnail(photo)
+        return cls("", "", compact, identity=specimen.identity, photo=small).named(name)
+
+    def has_vector(self, key: str, dimension: int) -> bool:
+        return key in self.vectors and self.vectors[key].shape == (dimension,)
 
     def named(self, name: str) -> "Example":
         """The same view as if it had been taught under this name. It corrects no other."""
@@ -150,6 +159,11 @@ class TaughtExamples:
     def summary(self) -> list[dict[str, Any]]:
         """The id, name and number of points of each example, for JSON."""
         return [{"id": e.id, "name": self.names[e.id], "points": len(e.sample.xyz)} for e in self]
+
+
+def _thumbnail(photo: np.ndarray) -> np.ndarray:
+    kept = np.linspace(0, len(photo) - 1, min(len(photo), _PHOTO_SIDE)).round().astype(int)
+    return np.round(255 * unit_colours(photo[np.ix_(kept, kept)])).astype(np.uint8)
 
 
 def _correcting(lesson: Example, earlier: Iterable[Example]) -> Example:

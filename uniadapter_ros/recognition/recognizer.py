@@ -24,6 +24,8 @@ from uniadapter_ros.vocabulary.classes import ClassSpec
 
 _MATCHED_VIEWS = 3  # of one object; comparing a view with thousands of examples takes a millisecond
 
+_Shares = dict[Embedding | None, np.ndarray]  # of one view, by the image model's embedding that was heard
+
 
 @dataclass(frozen=True, eq=False)
 class Recognizer:
@@ -41,7 +43,7 @@ class Recognizer:
     worded: np.ndarray  # [K]: where the recipe's classes stand among `names`
     counters: Counters
     journals: list[list[Embedding]] = field(default_factory=list)  # each gets every embedding that is learned
-    _matched: WeakKeyDictionary[Evidence, np.ndarray] = field(default_factory=WeakKeyDictionary)
+    _matched: WeakKeyDictionary[Evidence, _Shares] = field(default_factory=WeakKeyDictionary)
 
     @property
     def names(self) -> Sequence[str]:
@@ -59,6 +61,10 @@ class Recognizer:
         return list(self.channels.values())[1:]
 
     def embed(self, channel: Channel, observations: Sequence[Observation]) -> list[Embedding]:
+        """The image model also looks at the examples that are like these objects, if it has not yet."""
+        if channel.encoder is self.matcher.image_model:
+            for observation in observations:
+                self.matcher.show_nearest(observation.sample)
         samples = [sample_of(observation, channel.encoder.model.points) for observation in observations]
         embeddings = embed_samples(channel.encoder, samples, channel.uses_parts)
         return with_photos(channel.encoder, embeddings, [observation.photo for observation in observations])
@@ -174,13 +180,17 @@ class Recognizer:
     def _taught_shares(self, views: Weighted) -> np.ndarray:
         own = [view for view in views if self._channel(view[0].embedding) is self.lead]
         weightiest = sorted(own, key=lambda view: view[1])[-_MATCHED_VIEWS:]
-        for evidence, _ in weightiest:
-            if evidence not in self._matched:
-                sureness = evidence.probabilities.max(initial=0)
-                self._matched[evidence] = self.matcher.shares(
-                    evidence.embedding.vector, evidence.sample, sureness
-                )
-        return weighted_mean([(self._matched[evidence], weight) for evidence, weight in weightiest])
+        sightings = [evidence.sighting for evidence, _ in views]
+        return weighted_mean([(self._shares(evidence, sightings), weight) for evidence, weight in weightiest])
+
+    def _shares(self, evidence: Evidence, sightings: Sequence[Sighting]) -> np.ndarray:
+        pictured = self.matcher.picture_for(evidence.sample, sightings)
+        heard = pictured.embedding if pictured else None
+        matches = self._matched.setdefault(evidence, {})
+        if heard not in matches:
+            sureness = evidence.probabilities.max(initial=0)
+            matches[heard] = self.matcher.shares(evidence.sighting, pictured, sureness)
+        return matches[heard]
 
     def _channel(self, embedding: Embedding) -> Channel:
         if embedding.fingerprint not in self.channels:
