@@ -20,14 +20,16 @@ from uniadapter_ros.errors import ModelError, SettingError
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.frames import Frame
+from uniadapter_ros.memory.memory import ObjectMemory
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.scene import Scene, find_objects, lone_object
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.recognition.building import Plan, new_recognizer, next_recognizer, quickest_first
-from uniadapter_ros.recognition.evidence import Sighting
+from uniadapter_ros.recognition.evidence import Belief, Sighting
 from uniadapter_ros.recognition.examples import Example, Specimen, TaughtExamples
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.recognizer import Recognizer
+from uniadapter_ros.recognition.remembered import Remembered
 from uniadapter_ros.recognition.units import UnitWatch
 from uniadapter_ros.settings import RULES, Settings
 from uniadapter_ros.support.counters import Counters
@@ -37,6 +39,7 @@ from uniadapter_ros.tracking.track import Track
 from uniadapter_ros.tracking.tracker import Tracker
 from uniadapter_ros.vocabulary.class_lists import parse_classes
 
+_WHOLES = 4  # remembered objects that the lead encodes in a frame
 _CHUNK = 256  # objects embedded at a time
 
 _log = logging.getLogger(__name__)
@@ -71,6 +74,7 @@ class Classifier:
         self._step = threading.RLock()  # held briefly, while adapters or tracks are touched
         self._writer = threading.RLock()  # held throughout every change of the state
         self._tracker = Tracker()
+        self._memory = ObjectMemory()
         self._units = UnitWatch()
         self._backlog = Backlog()
         self._files: dict[Path, cache_file.CacheFile] = {}
@@ -119,6 +123,7 @@ class Classifier:
             tracks = tracker.follow(scene, settings)
             due = schedule.for_the_lead(tracks, settings)
         embeddings = self._embed_with_lead([track.latest for track in due], recognizer)
+        self._embed_wholes(settings.encode_budget - len(due) if settings.encode_budget else _WHOLES)
         with self._step, self.counters.timing("adapt"):
             metric = self._in_metres([track.latest for track in due])
             for track, embedding, in_metres in zip(due, embeddings, metric, strict=True):
@@ -130,7 +135,7 @@ class Classifier:
         self._backlog.wait(hurry or (lambda: False))
         with self._step, self.counters.timing("conclude"):
             self._join_slow_evidence(tolerant=hurry is not None)
-            tracker.give_ids(scene, tracks, self.recognizer, settings)
+            self._memory.observe(scene, tracks, tracker, self.recognizer, settings)
             return [self._prediction(track) for track in tracks]
 
     def embed(self, observations: Sequence[Observation]) -> list[list[Embedding]]:
@@ -162,9 +167,10 @@ class Classifier:
         return predictions
 
     def reset_tracks(self) -> None:
-        """Start again as if no frame had been seen. What was learned stays."""
+        """Start again as if after a restart. What was learned stays, and so do the objects of a map."""
         with self._step:
             self._tracker = Tracker()
+            self._memory.restore(self._memory.lasting())
             self._units = UnitWatch()
             self._backlog.close(patience=0)
 
@@ -179,11 +185,32 @@ class Classifier:
         scratch = copy.copy(self)
         scratch._state = _State(Settings(), new_recognizer(plan, like=self.recognizer))
         scratch._tracker = Tracker()
+        scratch._memory = ObjectMemory()
         scratch._units = UnitWatch()
         solids = probe_clouds(2)[:, :, :3] / 2  # or they would be taken for a normalised data set
         for xyz in (solids[0], solids[0], solids[1]):
             scratch.observe(Frame([Cloud(xyz, None, np.zeros(len(xyz)), "label")], pose=Pose()))
         scratch.recognizer.lead.rehearse()  # the solids may have been strangers, which are not learned
+
+    # The object memory
+
+    def objects(self) -> list[Prediction]:
+        """Every remembered object, in the fixed frame."""
+        return [Prediction.remembered(*each, self.settings) for each in self.remembered()]
+
+    def remembered(self) -> Iterator[tuple[Remembered, Belief | None]]:
+        """What `objects` is made from. Frames go on between one and the next."""
+        with self._step:
+            entries = self._memory.entries()
+        for entry in entries:
+            with self._step:
+                described = entry.remembered, entry.belief(self.recognizer)
+            yield described
+
+    def clear_objects(self) -> None:
+        """Forget every remembered object."""
+        with self._step:
+            self._memory.restore(())
 
     # Teaching
 
@@ -349,6 +376,18 @@ class Classifier:
         self.counters.counts["encoded"] += len(embeddings)
         return embeddings
 
+    def _embed_wholes(self, most: int) -> None:
+        """Have the lead look at the accumulated points of remembered objects that have grown."""
+        with self._step:
+            outgrown = {entry: entry.remembered for entry in self._memory.outgrown(most)}
+        if not outgrown:
+            return
+        wholes = [each.surface.observation(each.frame) for each in outgrown.values()]
+        embeddings = self.recognizer.embed(self.recognizer.lead, wholes)
+        with self._step:
+            for (entry, shown), embedding in zip(outgrown.items(), embeddings, strict=True):
+                self._memory.add_whole(entry, shown, embedding)
+
     def _join_slow_evidence(self, tolerant: bool) -> None:
         """A stream goes on without the evidence of an encoder that fails. A full answer cannot."""
         for job, outcome in self._backlog.collect():
@@ -370,7 +409,9 @@ class Classifier:
             spell.looked if spell.looked and settings.reuse and not settings.encode_budget else spell.latest
         )
         specimen = Specimen(shown, spell.identity if settings.tracking else None)
-        return Prediction.of(spell.latest, spell.id, spell.belief(recognizer), settings, specimen)
+        return Prediction.of(
+            spell.latest, spell.id, self._memory.belief(track, recognizer), settings, specimen
+        )
 
     def _observed(self, points: Any) -> Observation:
         if isinstance(points, Observation):

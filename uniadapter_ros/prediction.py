@@ -9,6 +9,7 @@ from uniadapter_ros.geometry.boxes import Box
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.recognition.evidence import Belief
 from uniadapter_ros.recognition.examples import Specimen
+from uniadapter_ros.recognition.remembered import Remembered
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.vocabulary.classes import UNKNOWN
 
@@ -74,6 +75,15 @@ class Prediction:
             reason = "below min_confidence"
             results = ((UNKNOWN, 1 - best), *results)
         return cls(results, observation, specimen, id, reason, probabilities, unknown)
+
+    @classmethod
+    def remembered(cls, remembered: Remembered, belief: Belief | None, settings: Settings) -> "Prediction":
+        """Of a remembered object, in its fixed frame."""
+        specimen = Specimen(remembered.view.observation(remembered.frame))
+        observation = specimen.observation
+        if remembered.surface is not remembered.view:
+            observation = remembered.surface.observation(remembered.frame)
+        return cls.of(observation, remembered.id, belief, settings, specimen)
 
     def as_dict(self) -> dict[str, Any]:
         """For JSON."""

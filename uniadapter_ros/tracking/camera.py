@@ -9,7 +9,7 @@ from uniadapter_ros.tracking.association import associate
 from uniadapter_ros.tracking.track import Track
 
 _REWIND = 1.0  # seconds; a stamp further back than this means that time has started again
-_UNSTAMPED_PERIOD = 0.1  # seconds
+UNSTAMPED_PERIOD = 0.1  # seconds
 _DISTRUST = 100  # frames for which one renumbering discredits upstream's ids
 
 
@@ -41,11 +41,14 @@ class Camera:
             return self.frame >= self._trust_from
         return settings.track_ids == "upstream"
 
+    def distrust_ids(self) -> None:
+        self._trust_from = self.frame + _DISTRUST
+
     def _advance(self, scene: Scene) -> float:
         """Go on to the scene's frame, time and pose. Returns its time in seconds."""
         if not scene.frame.continues:
             self.frame += 1
-        time = scene.frame.stamp / 1e9 or self.frame * _UNSTAMPED_PERIOD
+        time = scene.frame.stamp / 1e9 or self.frame * UNSTAMPED_PERIOD
         if time < self._time - _REWIND:
             self.tracks = []
             self._time = time
@@ -75,5 +78,5 @@ class Camera:
         taken = np.array([track.frame == self.frame for track in self.tracks])
         found = associate(scene.objects, earlier, taken, settings.track_ids, self.trusts_ids(settings))
         if found.renumbered:
-            self._trust_from = self.frame + _DISTRUST
+            self.distrust_ids()
         return {row: self.tracks[column] for row, column in found.pairs}

@@ -1,7 +1,7 @@
 """The tracks of all sensors, and their ids."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from uniadapter_ros.tracking.association import separations
 from uniadapter_ros.tracking.camera import Camera
 from uniadapter_ros.tracking.track import Track
 
-_MOST_CAMERAS = 64  # some segmenters give every object a frame of its own
+MOST_CAMERAS = 64  # some segmenters give every object a frame of its own
 _SAME_OBJECT = 1.0  # the cost, as in association, up to which two cameras' tracks are one object
 
 
@@ -31,14 +31,22 @@ class Tracker:
             return self._one_frame_each(scene)
         camera = self._cameras.setdefault(scene.frame.frame_id, Camera())
         self._cameras.move_to_end(scene.frame.frame_id)
-        if len(self._cameras) > _MOST_CAMERAS:
+        if len(self._cameras) > MOST_CAMERAS:
             self._cameras.popitem(last=False)
         return camera.follow(scene, settings)
 
     def give_ids(
-        self, scene: Scene, tracks: Sequence[Track], recognizer: Recognizer, settings: Settings
+        self,
+        scene: Scene,
+        tracks: Sequence[Track],
+        recognizer: Recognizer,
+        settings: Settings,
+        remembered: Callable[[str], bool],
     ) -> None:
-        """To tracks that have none: upstream's where that is stable and free, else one never used."""
+        """To tracks that have none: upstream's where that is stable and free, else one never used.
+
+        `remembered` says whether an id belongs to an object in the memory.
+        """
         camera = self._cameras.get(scene.frame.frame_id)
         if camera is None:
             return
@@ -54,6 +62,8 @@ class Tracker:
             wanted = "" if settings.track_ids == "upstream" else self._known_as(track, camera, recognizer)
             if not wanted and camera.trusts_ids(settings) and track.latest.id not in reserved:
                 wanted = track.latest.id or ""
+            if settings.track_ids != "upstream" and remembered(wanted):
+                wanted = ""
             holder = holders.get(wanted)
             if wanted and (holder is None or holder.frame < camera.frame):
                 if holder:
@@ -62,7 +72,13 @@ class Tracker:
                 holders[wanted] = track
         for track in new:
             if not track.spell.id:
+                while remembered(str(self._next_id)):
+                    self._next_id += 1
                 self._assign(track, str(self._next_id))
+
+    def distrust_ids(self, scene: Scene) -> None:
+        """Note that the upstream ids of the scene's sensor do not stay with their objects."""
+        self._cameras[scene.frame.frame_id].distrust_ids()
 
     def identity_of(self, observation: Observation) -> object:
         """That of the track whose latest points these are, or None."""

@@ -1,0 +1,1 @@
+"""The objects that the robot has seen, and where they are."""

@@ -1,0 +1,139 @@
+"""Whether a view shows a remembered object, judged by their surfaces where they stand."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from uniadapter_ros.memory.rays import Rays
+from uniadapter_ros.objects.surface import Surface
+from uniadapter_ros.recognition.remembered import Remembered
+
+PROBES = 128  # points of one surface that are looked for in the other
+NESTED = 0.85  # share of a surface that must lie on another to be a part of it
+DRIFT = 0.1  # metres by which the poses of two visits may disagree
+
+_NOISE = 0.006  # metres
+_OVERLAP = 0.3  # share of either surface that two views from different sides must have in common
+_TOUCHING = 0.04  # and of both; a mug lies within the tolerance of its table, but on little of it
+_BLIND_OVERLAP = 0.5  # the same where the sensor's place is not known
+_CONFLICT = 0.2  # share of a surface that may stand where the other view saw none
+_BEHIND = 0.8  # share of each surface that the other must meet or hide, for two opposite sides of one solid
+_RECOLOURED = 40  # of 255, in a channel of the mean colour of what they have in common
+_DIMMED = 1.5  # the ratio of brightness that light or exposure may explain
+_LEAST_COMMON = 8  # probes that a colour can be judged on
+_ALIGNING_STEPS = 5
+_WORTH_ALIGNING = 0.7  # overlap below which a misplaced surface is looked for
+_MISPLACED = 0.7  # the score of a surface that had to be aligned, over one that did not
+
+
+class Fit(NamedTuple):
+    known: float  # share of the view that lies on the remembered surface
+    covered: float  # share of that surface that the view shows
+    conflict: bool  # they cannot be one unmoved object
+    same: bool
+    shift: np.ndarray | None = None  # [3] that had to be added to the view
+
+    @property
+    def score(self) -> float:
+        """From 0 to 1. A speck that lies on a large object fits less well than that object's own view."""
+        overlap = (self.known + self.covered + 2 * min(self.known, self.covered)) / 4
+        return overlap if self.shift is None else _MISPLACED * overlap
+
+
+class _Contact(NamedTuple):
+    """The probes of one surface, on another."""
+
+    xyz: np.ndarray  # [m, 3]
+    near: np.ndarray  # [m]: whether each lies on it
+    partners: np.ndarray  # [m]: the row of its nearest point there
+
+    @property
+    def share(self) -> float:
+        return np.count_nonzero(self.near) / len(self.near)
+
+
+def fit(view: Surface, vantage: np.ndarray | None, remembered: Remembered) -> Fit:
+    """`vantage` is the place of the view's sensor, if that is known."""
+    surface = remembered.surface
+    new = contact(view, surface)
+    old = contact(surface, view)
+    if max(new.share, old.share) < _WORTH_ALIGNING and (aligned := _aligned_fit(view, surface)):
+        return aligned
+    if _recoloured(view, surface, new):
+        return Fit(new.share, old.share, conflict=True, same=False)
+    overlap = max(new.share, old.share)
+    if overlap >= NESTED:
+        return Fit(new.share, old.share, conflict=False, same=True)
+    if min(new.share, old.share) < _TOUCHING:
+        overlap = 0.0
+    if vantage is None or remembered.vantage is None:
+        conflict = min(_intruding(new, surface), _intruding(old, view)) > _CONFLICT
+        return Fit(new.share, old.share, conflict, not conflict and overlap >= _BLIND_OVERLAP)
+    margin = max(tolerance(view), tolerance(surface))
+    now = Rays(vantage, view.points()).judge(old.xyz, margin)
+    then = Rays(remembered.vantage, remembered.view.points()).judge(new.xyz, margin)
+    conflict = max(np.mean(now.passed & ~old.near), np.mean(then.passed & ~new.near)) > _CONFLICT
+    opposite = min(np.mean(now.hidden | old.near), np.mean(then.hidden | new.near)) >= _BEHIND
+    return Fit(new.share, old.share, conflict, not conflict and (overlap >= _OVERLAP or opposite))
+
+
+def tolerance(surface: Surface) -> float:
+    """The metres within which a point lies on this surface."""
+    return surface.spacing + _NOISE
+
+
+def contact(
+    probed: Surface, other: Surface, probes: int | None = PROBES, shift: float | np.ndarray = 0
+) -> _Contact:
+    xyz = probed.points(probes) + shift
+    distances, partners = _tree(other).query(xyz, distance_upper_bound=tolerance(other))
+    return _Contact(xyz, np.isfinite(distances), partners)
+
+
+def box_overlap(first: Surface, second: Surface) -> float:
+    """The volume that their bounding boxes share, over the volume that they fill."""
+    margin = np.array([[-1], [1]]) * max(tolerance(first), tolerance(second))
+    one, other = first.bounds + margin, second.bounds + margin
+    shared = (np.minimum(one[1], other[1]) - np.maximum(one[0], other[0])).clip(0).prod()
+    return float(shared / (np.ptp(one, axis=0).prod() + np.ptp(other, axis=0).prod() - shared))
+
+
+@lru_cache(256)
+def _tree(surface: Surface) -> cKDTree:
+    return cKDTree(surface.points(), balanced_tree=False, compact_nodes=False)
+
+
+def _aligned_fit(view: Surface, surface: Surface) -> Fit | None:
+    """The fit of a view that is a part of the surface once it is shifted by no more than DRIFT."""
+    excess = np.maximum(surface.bounds[0] - view.bounds[0], view.bounds[1] - surface.bounds[1])
+    if excess.max() > DRIFT + tolerance(surface):
+        return None
+    probes = view.points(PROBES // 2)
+    points = surface.points()
+    shift = surface.centre - view.centre
+    if np.linalg.norm(shift) > DRIFT:
+        shift = np.zeros(3)
+    for _ in range(_ALIGNING_STEPS):
+        shift = shift + (points[_tree(surface).query(probes + shift)[1]] - probes - shift).mean(0)
+    new = contact(view, surface, shift=shift)
+    if np.linalg.norm(shift) > DRIFT or new.share < NESTED or _recoloured(view, surface, new):
+        return None
+    covered = contact(surface, view, shift=-shift).share
+    return Fit(new.share, covered, conflict=False, same=True, shift=shift) if covered >= _OVERLAP else None
+
+
+def _recoloured(view: Surface, surface: Surface, new: _Contact) -> bool:
+    if view.rgb is None or surface.rgb is None or np.count_nonzero(new.near) < _LEAST_COMMON:
+        return False
+    now = view.rgb[: len(new.near)][new.near].mean(0)
+    then = surface.rgb[new.partners[new.near]].mean(0)
+    light = np.clip((now.sum() + 1) / (then.sum() + 1), 1 / _DIMMED, _DIMMED)
+    return bool(np.abs(now - light * then).max() > _RECOLOURED)
+
+
+def _intruding(probes: _Contact, other: Surface) -> float:
+    """The share of probes that lie within the other's bounds, but not on it."""
+    low, high = other.bounds
+    return float(np.mean(((probes.xyz > low) & (probes.xyz < high)).all(1) & ~probes.near))

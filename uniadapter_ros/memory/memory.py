@@ -1,0 +1,222 @@
+"""The object memory: tracks go in, and take their ids back when their objects are seen again."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from uniadapter_ros.encoders.embedding import Embedding
+from uniadapter_ros.inputs.transforms import lasts
+from uniadapter_ros.memory import absence, growth, neighbours
+from uniadapter_ros.memory.atlas import Atlas, Entry
+from uniadapter_ros.memory.glance import Glance
+from uniadapter_ros.memory.jumps import JumpWatch
+from uniadapter_ros.memory.rays import FieldOfView
+from uniadapter_ros.memory.recall import Bond, Recall, Sighted, renumbered
+from uniadapter_ros.memory.world import World, is_placed
+from uniadapter_ros.objects.scene import Scene
+from uniadapter_ros.recognition.evidence import Belief
+from uniadapter_ros.recognition.recognizer import Recognizer
+from uniadapter_ros.recognition.remembered import TAUGHT, Remembered, condensed
+from uniadapter_ros.settings import Settings
+from uniadapter_ros.tracking.camera import UNSTAMPED_PERIOD
+from uniadapter_ros.tracking.track import Track
+from uniadapter_ros.tracking.tracker import MOST_CAMERAS, Tracker
+
+_OUTGROWN = 1.25  # how much the area of an object's points must grow before the lead looks at them again
+_VANTAGES = 8
+_NEW_VANTAGE = 0.1  # metres
+
+
+@dataclass
+class _Sensor:
+    view: FieldOfView = field(default_factory=FieldOfView)
+    watch: JumpWatch = field(default_factory=JumpWatch)
+    checked_at: float = 0.0  # seconds
+    tick: int = 0  # of its last frame
+
+
+class ObjectMemory:
+    """The caller holds the classifier's step lock."""
+
+    def __init__(self) -> None:
+        self.changes = 0  # counts those that a listing would show
+        self.lasting_changes = 0  # and of those, the ones that a cache would hold
+        self._world = World()
+        self._sensors: OrderedDict[str, _Sensor] = OrderedDict()
+        self._bonds: WeakKeyDictionary[Track, Bond] = WeakKeyDictionary()
+        self._outgrown: dict[Entry, None] = {}
+        self._tick = 0
+
+    @property
+    def frame(self) -> str | None:
+        """The fixed frame of `entries`; None until there has been one."""
+        return self._world.frame
+
+    def entries(self) -> list[Entry]:
+        return [entry for entry in self._world.atlas if not entry.missing]
+
+    def get(self, id: str) -> Entry | None:
+        return self._world.atlas.get(id)
+
+    def holds(self, id: str) -> bool:
+        return any(atlas.get(id) for atlas in self._world.atlases.values())
+
+    def observe(
+        self,
+        scene: Scene,
+        tracks: Sequence[Track],
+        tracker: Tracker,
+        recognizer: Recognizer,
+        settings: Settings,
+    ) -> None:
+        """Give each of a scene's tracks its id, and remember what it shows."""
+        if not (settings.remember and settings.tracking and is_placed(scene, settings)):
+            for track in tracks:
+                self._bonds.pop(track, None)
+            tracker.give_ids(scene, tracks, recognizer, settings, self.holds)
+            return
+        seconds = scene.frame.stamp / 1e9 or self._tick * UNSTAMPED_PERIOD
+        sensor = self._sensor(scene.frame.frame_id)
+        glance = self._glance(scene, sensor, seconds)
+        recall = Recall(glance, self._world, self._bonds, recognizer, settings)
+        everything = recall.of(tracks)
+        if renumbered(everything, sensor.tick):
+            tracker.distrust_ids(scene)
+        tracker.give_ids(
+            scene, tracks, recognizer, settings, lambda id: self.holds(id) and id not in recall.freed
+        )
+        self._keep(everything, glance)
+        if abs(seconds - sensor.checked_at) >= absence.PERIOD:
+            sensor.checked_at = seconds
+            for entry in absence.gone(self._world.atlas, glance, seconds):
+                entry.missing = True
+                self._note_change()
+        sensor.tick = self._tick
+        self._world.forget_beyond(settings.max_remembered)
+
+    def belief(self, track: Track, recognizer: Recognizer) -> Belief | None:
+        """The track's own; but its object's, while it shows a part and the rest is out of sight."""
+        own = track.spell.belief(recognizer)
+        bond = self._bonds.get(track)
+        if own is None or own.taught > TAUGHT or bond is None or not bond.partial:
+            return own
+        return bond.entry.belief(recognizer) or own
+
+    def outgrown(self, most: int) -> list[Entry]:
+        """Objects whose accumulated points the lead should look at. Each is given once."""
+        chosen = list(self._outgrown)[: max(most, 0)]
+        for entry in chosen:
+            del self._outgrown[entry]
+        return chosen
+
+    def add_whole(self, entry: Entry, shown: Remembered, embedding: Embedding) -> None:
+        """Take in the lead's embedding of what the entry's surface was."""
+        if entry.remembered.surface is shown.surface:
+            entry.remembered = replace(entry.remembered, whole=condensed(embedding))
+            entry.embedded_area = shown.surface.area
+            self._note_change()
+
+    def lasting(self) -> tuple[Remembered, ...]:
+        """What is worth saving, from the longest unseen to the latest."""
+        entries = (entry for entry in self._world if not entry.missing)
+        return tuple(entry.remembered for entry in entries if lasts(entry.remembered.frame))
+
+    def restore(self, objects: Iterable[Remembered]) -> None:
+        """Put these in place of all that is remembered."""
+        self._world = World()
+        self._sensors.clear()
+        self._bonds.clear()
+        self._outgrown.clear()
+        for remembered in objects:
+            entry = Entry(remembered, embedded_area=remembered.surface.area if remembered.whole else 0.0)
+            entry.vantages = [] if remembered.vantage is None else [remembered.vantage]
+            self._world.atlases.setdefault(remembered.frame, Atlas()).add(entry)
+            self._world.frame = remembered.frame
+        self.changes += 1
+        self.lasting_changes += 1
+
+    def _sensor(self, frame_id: str) -> _Sensor:
+        if frame_id not in self._sensors:
+            self._sensors[frame_id] = _Sensor()
+        self._sensors.move_to_end(frame_id)
+        if len(self._sensors) > MOST_CAMERAS:
+            self._sensors.popitem(last=False)
+        return self._sensors[frame_id]
+
+    def _glance(self, scene: Scene, sensor: _Sensor, seconds: float) -> Glance:
+        self._tick += not scene.frame.continues or not self._tick
+        frame_before = self.frame
+        glance = Glance(scene, self._world.enter(scene.pose), sensor.view, self._tick)
+        if self.frame != frame_before:
+            self._note_change()
+        if jump := sensor.watch.jump(glance, seconds):
+            self._world.jump(jump, sensor.tick)
+            for other in self._sensors.values():
+                if other is not sensor:  # or each would report the same jump
+                    other.watch = JumpWatch()
+            self._note_change()
+        return glance
+
+    def _keep(self, everything: Sequence[Sighted], glance: Glance) -> None:
+        atlas = self._world.atlas
+        usable = [each for each in everything if each.entry or not each.track.latest.problem]
+        for sighted in usable:
+            self._take_view(sighted, glance)
+        seen = {sighted.entry for sighted in usable if sighted.entry}
+        for sighted in usable:
+            entry = sighted.entry
+            assert entry
+            if sighted.candidates and not sighted.track.latest.problem:
+                for other in neighbours.settle(sighted, glance.surface_of(sighted.track.latest), seen):
+                    if atlas.get(other.id) is other:
+                        atlas.place(other)
+                        self._note_change()
+            self._note_seen(sighted, entry, glance)
+
+    def _take_view(self, sighted: Sighted, glance: Glance) -> None:
+        track, entry, match = sighted.track, sighted.entry, sighted.match
+        if entry is None:
+            sighted.entry = Entry(growth.first_sight(track, glance))
+            self._world.atlas.add(sighted.entry)
+            self._note_change()
+            return
+        before = entry.remembered
+        if match and match.jump:
+            self._world.catch_up(entry)
+        if sighted.moved and not track.latest.problem:
+            growth.start_again(entry, track, glance)
+        elif match and not track.latest.problem:
+            growth.add_view(entry, track, glance, match.fit)
+        if entry.remembered is not before or entry.missing:
+            self._note_change()
+
+    def _note_seen(self, sighted: Sighted, entry: Entry, glance: Glance) -> None:
+        track = sighted.track
+        before = entry.remembered
+        growth.add_embeddings(entry, track)
+        if entry.remembered is not before:
+            self._note_change()
+        entry.remembered = replace(entry.remembered, stamp=glance.scene.frame.stamp)
+        entry.missing = False
+        entry.tick = glance.tick
+        entry.epoch = self._world.epoch
+        entry.upstream_id = track.latest.id
+        entry.absences = 0
+        self._world.atlas.touch(entry)
+        if sighted.still:
+            return
+        self._world.atlas.place(entry)
+        self._bonds[track] = Bond.of(sighted, entry, glance)
+        vantage = glance.vantage
+        if vantage is not None and all(np.linalg.norm(vantage - v) > _NEW_VANTAGE for v in entry.vantages):
+            entry.vantages = [*entry.vantages[1 - _VANTAGES :], vantage]
+        remembered = entry.remembered
+        if remembered.surface.area > _OUTGROWN * max(entry.embedded_area, remembered.view.area):
+            self._outgrown[entry] = None
+
+    def _note_change(self) -> None:
+        self.changes += 1
+        self.lasting_changes += lasts(self.frame or "")
