@@ -30,7 +30,7 @@ def two_laps(room: Room, walk: Walk, classifier: Classifier) -> dict[str, Any]:
     for lap in (0, 1):
         for frame, instances in room.lap(lap, walk):
             for prediction in classifier.observe(frame):
-                instance = instances[prediction.observation.id or ""]
+                instance = instances[(prediction.observation.id or "").partition("_")[0]]
                 identities.add(
                     instance, room.names[instance], prediction.id, prediction.label, later=lap == 1
                 )

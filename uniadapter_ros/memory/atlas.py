@@ -22,8 +22,8 @@ class Entry:
     slot: int = -1  # in its atlas
     missing: bool = False  # it is not listed, but takes its id back if it is seen there again
     tick: int = 0  # the frame in which it was last seen; 0 if not since it was loaded
-    epoch: int = -1  # how often the fixed frame had jumped by then
     upstream_id: str | None = None  # that it had then
+    placed: int = 0  # the frame as of which its place holds
     vantages: list[np.ndarray] = field(default_factory=list)  # places from which it has lately been seen
     areas: dict[str, float] = field(default_factory=dict)  # of the view behind each of `remembered.views`
     embedded_area: float = 0.0  # of the points behind `remembered.whole`

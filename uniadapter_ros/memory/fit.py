@@ -12,7 +12,7 @@ from uniadapter_ros.recognition.remembered import Remembered
 
 PROBES = 128  # points of one surface that are looked for in the other
 NESTED = 0.85  # share of a surface that must lie on another to be a part of it
-DRIFT = 0.1  # metres by which the poses of two visits may disagree
+DRIFT = 0.15  # metres by which the poses of two visits may disagree
 
 _NOISE = 0.006  # metres
 _OVERLAP = 0.3  # share of either surface that two views from different sides must have in common
@@ -23,8 +23,9 @@ _BEHIND = 0.8  # share of each surface that the other must meet or hide, for two
 _RECOLOURED = 40  # of 255, in a channel of the mean colour of what they have in common
 _DIMMED = 1.5  # the ratio of brightness that light or exposure may explain
 _LEAST_COMMON = 8  # probes that a colour can be judged on
-_ALIGNING_STEPS = 5
-_WORTH_ALIGNING = 0.7  # overlap below which a misplaced surface is looked for
+_ALIGNING_STEPS = 6
+_CLOSEST = 0.85  # share of the pairs of points that an alignment rests on
+_GOOD = 0.75  # overlap below which a misplaced surface is looked for
 _MISPLACED = 0.7  # the score of a surface that had to be aligned, over one that did not
 
 
@@ -34,6 +35,13 @@ class Fit(NamedTuple):
     conflict: bool  # they cannot be one unmoved object
     same: bool
     shift: np.ndarray | None = None  # [3] that had to be added to the view
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is too good to have come about by chance."""
+        return (
+            self.same and max(self.known, self.covered) >= _GOOD and min(self.known, self.covered) >= _OVERLAP
+        )
 
     @property
     def score(self) -> float:
@@ -51,31 +59,43 @@ class _Contact(NamedTuple):
 
     @property
     def share(self) -> float:
-        return np.count_nonzero(self.near) / len(self.near)
+        return int(np.count_nonzero(self.near)) / len(self.near)
 
 
 def fit(view: Surface, vantage: np.ndarray | None, remembered: Remembered) -> Fit:
     """`vantage` is the place of the view's sensor, if that is known."""
+    in_place = _fit_in_place(view, vantage, remembered)
+    if in_place.same and max(in_place.known, in_place.covered) >= _GOOD:
+        return in_place
+    shift = _alignment(view, remembered.surface)
+    if shift is None:
+        return in_place
+    aligned = _fit_in_place(view.shifted(shift), None if vantage is None else vantage + shift, remembered)
+    less, more = sorted([aligned.known, aligned.covered])
+    return aligned._replace(shift=shift) if aligned.same and more >= _GOOD and less >= _TOUCHING else in_place
+
+
+def _fit_in_place(view: Surface, vantage: np.ndarray | None, remembered: Remembered) -> Fit:
     surface = remembered.surface
     new = contact(view, surface)
     old = contact(surface, view)
-    if max(new.share, old.share) < _WORTH_ALIGNING and (aligned := _aligned_fit(view, surface)):
-        return aligned
     if _recoloured(view, surface, new):
         return Fit(new.share, old.share, conflict=True, same=False)
     overlap = max(new.share, old.share)
     if overlap >= NESTED:
         return Fit(new.share, old.share, conflict=False, same=True)
+    if not box_overlap(view, surface):
+        return Fit(new.share, old.share, conflict=False, same=False)
     if min(new.share, old.share) < _TOUCHING:
         overlap = 0.0
     if vantage is None or remembered.vantage is None:
         conflict = min(_intruding(new, surface), _intruding(old, view)) > _CONFLICT
         return Fit(new.share, old.share, conflict, not conflict and overlap >= _BLIND_OVERLAP)
     margin = max(tolerance(view), tolerance(surface))
-    now = Rays(vantage, view.points()).judge(old.xyz, margin)
-    then = Rays(remembered.vantage, remembered.view.points()).judge(new.xyz, margin)
-    conflict = max(np.mean(now.passed & ~old.near), np.mean(then.passed & ~new.near)) > _CONFLICT
-    opposite = min(np.mean(now.hidden | old.near), np.mean(then.hidden | new.near)) >= _BEHIND
+    now = _rays(view, *vantage).judge(old.xyz, margin)
+    then = _rays(remembered.view, *remembered.vantage).judge(new.xyz, margin)
+    conflict = bool(max(np.mean(now.passed & ~old.near), np.mean(then.passed & ~new.near)) > _CONFLICT)
+    opposite = bool(min(np.mean(now.hidden | old.near), np.mean(then.hidden | new.near)) >= _BEHIND)
     return Fit(new.share, old.share, conflict, not conflict and (overlap >= _OVERLAP or opposite))
 
 
@@ -84,10 +104,8 @@ def tolerance(surface: Surface) -> float:
     return surface.spacing + _NOISE
 
 
-def contact(
-    probed: Surface, other: Surface, probes: int | None = PROBES, shift: float | np.ndarray = 0
-) -> _Contact:
-    xyz = probed.points(probes) + shift
+def contact(probed: Surface, other: Surface, probes: int | None = PROBES) -> _Contact:
+    xyz = probed.points(probes)
     distances, partners = _tree(other).query(xyz, distance_upper_bound=tolerance(other))
     return _Contact(xyz, np.isfinite(distances), partners)
 
@@ -105,23 +123,29 @@ def _tree(surface: Surface) -> cKDTree:
     return cKDTree(surface.points(), balanced_tree=False, compact_nodes=False)
 
 
-def _aligned_fit(view: Surface, surface: Surface) -> Fit | None:
-    """The fit of a view that is a part of the surface once it is shifted by no more than DRIFT."""
-    excess = np.maximum(surface.bounds[0] - view.bounds[0], view.bounds[1] - surface.bounds[1])
-    if excess.max() > DRIFT + tolerance(surface):
+@lru_cache(64)
+def _rays(view: Surface, *vantage: float) -> Rays:
+    return Rays(np.array(vantage), view.points())
+
+
+def _alignment(view: Surface, surface: Surface) -> np.ndarray | None:
+    """The [3] shift, of at most DRIFT, that best lays the smaller of the two on the larger."""
+    smaller, larger = sorted([view, surface], key=lambda each: each.area)
+    excess = np.maximum(larger.bounds[0] - smaller.bounds[0], smaller.bounds[1] - larger.bounds[1])
+    if excess.max() > DRIFT + smaller.radius / 2:
         return None
-    probes = view.points(PROBES // 2)
-    points = surface.points()
-    shift = surface.centre - view.centre
+    probes = smaller.points(PROBES // 2)
+    tree = _tree(larger)
+    shift = larger.centre - smaller.centre
     if np.linalg.norm(shift) > DRIFT:
         shift = np.zeros(3)
     for _ in range(_ALIGNING_STEPS):
-        shift = shift + (points[_tree(surface).query(probes + shift)[1]] - probes - shift).mean(0)
-    new = contact(view, surface, shift=shift)
-    if np.linalg.norm(shift) > DRIFT or new.share < NESTED or _recoloured(view, surface, new):
+        distances, partners = tree.query(probes + shift)
+        closest = distances.argsort()[: int(_CLOSEST * len(probes)) + 1]
+        shift = (tree.data[partners[closest]] - probes[closest]).mean(0)
+    if np.linalg.norm(shift) > DRIFT:
         return None
-    covered = contact(surface, view, shift=-shift).share
-    return Fit(new.share, covered, conflict=False, same=True, shift=shift) if covered >= _OVERLAP else None
+    return shift if smaller is view else -shift
 
 
 def _recoloured(view: Surface, surface: Surface, new: _Contact) -> bool:

@@ -39,16 +39,17 @@ def add_view(entry: Entry, track: Track, glance: Glance, fit: Fit) -> None:
     remembered = entry.remembered
     if fit.covered >= NESTED and view.area * _FULLER >= remembered.surface.area:
         start_again(entry, track, glance)  # this view alone shows all, and is the newest
+        return
+    vantage = glance.vantage
+    if fit.shift is not None and fit.covered >= _MOST_OF_IT:
+        entry.remembered = remembered.moved(Pose(np.eye(3), -fit.shift, remembered.frame))
     elif fit.shift is not None:
-        if fit.covered >= _MOST_OF_IT:
-            entry.remembered = remembered.moved(Pose(np.eye(3), -fit.shift, remembered.frame))
-    elif fit.known < _WORTH_ADDING:
+        view = view.shifted(fit.shift)
+        vantage = None if vantage is None else vantage + fit.shift
+    if fit.known < _WORTH_ADDING:
         add_points(entry, view)
-        if view.area > _FULLER * remembered.view.area:
-            entry.remembered = replace(
-                entry.remembered, view=view.thinned(_VIEW_POINTS), vantage=glance.vantage
-            )
-            entry.areas.clear()
+    if view.area > _FULLER * remembered.view.area:
+        entry.remembered = replace(entry.remembered, view=view.thinned(_VIEW_POINTS), vantage=vantage)
 
 
 def add_points(entry: Entry, more: Surface) -> None:
@@ -78,9 +79,7 @@ def add_embeddings(entry: Entry, track: Track) -> None:
         key = sighting.embedding.fingerprint
         remembered = entry.remembered
         area = sighting.sample.area
-        if key in remembered.views and area <= _FULLER * entry.areas.get(
-            key, remembered.view.area / _FULLER**2
-        ):
+        if key in remembered.views and area <= _FULLER * entry.areas.get(key, remembered.view.area):
             continue
         entry.areas[key] = area
         in_metres = sighting.in_metres if views is spell.lead_views else remembered.in_metres

@@ -1,23 +1,17 @@
-"""Noticing that the fixed frame has jumped: the pose has leapt, but the sensor sees what it saw."""
+"""Noticing that a sensor's pose has leapt, as it does when its fixed frame jumps."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from uniadapter_ros.geometry.pose import Pose
-from uniadapter_ros.memory.glance import Glance
 
 _LONGEST_GAP = 1.0  # seconds between two frames, beyond which the robot may have gone anywhere
 _LEAP = 0.15  # metres from the expected place,
-_LEAP_TURN = np.radians(8)  # or this turn from the expected heading
-_PROBES = 128  # of each object
-_SAME_POINT = 0.12  # of the median object's radius
-_STAYED = 0.3  # share of the view that lies where the last one did, from which nothing has jumped
-_CARRIED = 0.6  # and that must lie on the last one after the jump
-_ALIGNING_STEPS = 10
-_CLOSEST = 0.8  # share of the pairs of points that an alignment rests on
+_LEAP_TURN = np.radians(6)  # or this turn from the expected heading,
+_SWERVE = 0.5  # each beyond this share of the expected step
 
 
 class _Moment(NamedTuple):
@@ -29,60 +23,53 @@ class JumpWatch:
     """Of one sensor."""
 
     def __init__(self) -> None:
-        self._last: Glance | None = None
-        self._moments: list[_Moment] = []  # the last two
+        self._moments: list[_Moment] = []  # the last three, with no gap between them
 
-    def jump(self, glance: Glance, seconds: float) -> Pose | None:
-        """What takes places from before the jump to after it, if there was one just now."""
-        jump = self._find(glance, seconds)
-        earlier = self._moments[-1:]
-        if jump:
-            earlier = [_Moment(moment.seconds, moment.pose.then(jump)) for moment in earlier]
-        self._moments = [*earlier, _Moment(seconds, glance.pose)]
-        self._last = glance
-        return jump
-
-    def _find(self, glance: Glance, seconds: float) -> Pose | None:
-        last = self._last
-        if last is None or glance.vantage is None or not (last.scene.objects and glance.scene.objects):
+    def leap(self, pose: Pose, seconds: float) -> Pose | None:
+        """If the pose has leapt: what takes earlier places into the present, should the frame have jumped."""
+        moments = self._moments
+        if moments and seconds == moments[-1].seconds:
             return None
-        if (
-            not 0 < seconds - self._moments[-1].seconds <= _LONGEST_GAP
-            or last.pose.frame != glance.pose.frame
+        if moments and not (
+            0 < seconds - moments[-1].seconds <= _LONGEST_GAP and pose.frame == moments[-1].pose.frame
         ):
+            moments = []
+        self._moments = [*moments[-2:], _Moment(seconds, pose)]
+        if not moments or _follows(pose, moments[-1].pose, moments[-1].pose):
             return None
-        expected = self._expected(seconds)
-        guess = glance.pose.after(expected)
-        leap = np.linalg.norm(glance.pose.translation - expected.translation)
-        if leap < _LEAP and np.trace(guess.rotation) > 1 + 2 * np.cos(_LEAP_TURN):
+        last = moments[-1]
+        # The last step may itself have been a leap, so the one before it has a say too.
+        expected = [_continued(last, step, seconds) for step in pairwise(moments)] or [last.pose]
+        if any(_follows(pose, last.pose, each) for each in expected):
             return None
-        now = glance.points(_PROBES)
-        before = cKDTree(last.points(4 * _PROBES))
-        tolerance = _SAME_POINT * float(np.median([each.sample.radius for each in glance.scene.objects]))
-        if np.mean(before.query(now)[0] < tolerance) >= _STAYED:
-            return None
-        jump = _aligned(before, now, guess)
-        return jump if np.mean(before.query(jump.undo(now))[0] < tolerance) >= _CARRIED else None
-
-    def _expected(self, seconds: float) -> Pose:
-        """The pose if the sensor has gone on as it was going."""
-        first, last = self._moments[0], self._moments[-1]
-        if not 0 < last.seconds - first.seconds <= _LONGEST_GAP:
-            return last.pose
-        steps = (seconds - last.seconds) / (last.seconds - first.seconds)
-        turn = Rotation.from_matrix(last.pose.rotation @ first.pose.rotation.T).as_rotvec()
-        rotation = Rotation.from_rotvec(steps * turn).as_matrix() @ last.pose.rotation
-        place = last.pose.translation + steps * (last.pose.translation - first.pose.translation)
-        return Pose(rotation, place, last.pose.frame)
+        return _level(pose, min(expected, key=lambda each: sum(_separation(last.pose, each))))
 
 
-def _aligned(before: cKDTree, now: np.ndarray, jump: Pose) -> Pose:
-    """Refine a jump by iterating closest points. It turns about the vertical only."""
-    for _ in range(_ALIGNING_STEPS):
-        distances, partners = before.query(jump.undo(now))
-        closest = distances <= np.quantile(distances, _CLOSEST)
-        old, new = before.data[partners[closest]], now[closest]
-        (xx, xy), (yx, yy) = (old - old.mean(0))[:, :2].T @ (new - new.mean(0))[:, :2]
-        rotation = Rotation.from_euler("z", np.arctan2(xy - yx, xx + yy)).as_matrix()
-        jump = Pose(rotation, new.mean(0) - rotation @ old.mean(0), jump.frame)
-    return jump
+def _continued(last: _Moment, step: tuple[_Moment, _Moment], seconds: float) -> Pose:
+    """The pose if the sensor has gone on from `last` as it went in this step."""
+    start, end = step
+    share = (seconds - last.seconds) / (end.seconds - start.seconds)
+    turn = Rotation.from_matrix(start.pose.rotation.T @ end.pose.rotation).as_rotvec()
+    way = (end.pose.translation - start.pose.translation) @ end.pose.rotation
+    return Pose(Rotation.from_rotvec(share * turn).as_matrix(), share * way).then(last.pose)
+
+
+def _follows(pose: Pose, last: Pose, expected: Pose) -> bool:
+    way, turn = _separation(last, expected)
+    off_way, off_turn = _separation(expected, pose)
+    return off_way < _LEAP + _SWERVE * way and off_turn < _LEAP_TURN + _SWERVE * turn
+
+
+def _separation(first: Pose, second: Pose) -> tuple[float, float]:
+    """In metres and radians."""
+    cosine = (np.vdot(first.rotation, second.rotation) - 1) / 2
+    return float(np.linalg.norm(first.translation - second.translation)), float(
+        np.arccos(min(max(cosine, -1), 1))
+    )
+
+
+def _level(pose: Pose, expected: Pose) -> Pose:
+    """What takes `expected` to `pose`. Both frames have +Z up, so it turns only about that."""
+    (xx, xy, _), (yx, yy, _), _ = pose.after(expected).rotation
+    rotation = Rotation.from_euler("z", np.arctan2(yx - xy, xx + yy)).as_matrix()
+    return Pose(rotation, pose.translation - rotation @ expected.translation, pose.frame)

@@ -11,6 +11,7 @@ from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.inputs.transforms import lasts
 from uniadapter_ros.memory import absence, growth, neighbours
 from uniadapter_ros.memory.atlas import Atlas, Entry
+from uniadapter_ros.memory.fit import NESTED
 from uniadapter_ros.memory.glance import Glance
 from uniadapter_ros.memory.jumps import JumpWatch
 from uniadapter_ros.memory.rays import FieldOfView
@@ -152,19 +153,21 @@ class ObjectMemory:
         glance = Glance(scene, self._world.enter(scene.pose), sensor.view, self._tick)
         if self.frame != frame_before:
             self._note_change()
-        if jump := sensor.watch.jump(glance, seconds):
-            self._world.jump(jump, sensor.tick)
+        if glance.vantage is not None and (jump := sensor.watch.leap(glance.pose, seconds)):
+            self._world.suspect(jump, self._tick)
             for other in self._sensors.values():
                 if other is not sensor:  # or each would report the same jump
                     other.watch = JumpWatch()
-            self._note_change()
         return glance
 
     def _keep(self, everything: Sequence[Sighted], glance: Glance) -> None:
         atlas = self._world.atlas
-        usable = [each for each in everything if each.entry or not each.track.latest.problem]
+        usable = [each for each in everything if each.entry or _is_an_object(each, everything)]
         for sighted in usable:
             self._take_view(sighted, glance)
+        for sighted in usable:
+            if (match := sighted.match) and not match.jump and match.fit.is_plain:
+                self._world.refute(match.entry)
         seen = {sighted.entry for sighted in usable if sighted.entry}
         for sighted in usable:
             entry = sighted.entry
@@ -185,7 +188,7 @@ class ObjectMemory:
             return
         before = entry.remembered
         if match and match.jump:
-            self._world.catch_up(entry)
+            self._world.confirm(entry, match.fit.shift, glance.tick)
         if sighted.moved and not track.latest.problem:
             growth.start_again(entry, track, glance)
         elif match and not track.latest.problem:
@@ -202,7 +205,7 @@ class ObjectMemory:
         entry.remembered = replace(entry.remembered, stamp=glance.scene.frame.stamp)
         entry.missing = False
         entry.tick = glance.tick
-        entry.epoch = self._world.epoch
+        entry.placed = glance.tick
         entry.upstream_id = track.latest.id
         entry.absences = 0
         self._world.atlas.touch(entry)
@@ -220,3 +223,13 @@ class ObjectMemory:
     def _note_change(self) -> None:
         self.changes += 1
         self.lasting_changes += lasts(self.frame or "")
+
+
+def _is_an_object(new: Sighted, everything: Sequence[Sighted]) -> bool:
+    """Not if it cannot be named, or is a piece that something cuts off from the rest of its upstream id."""
+    if new.track.latest.problem:
+        return False
+    wholes = {candidate.entry for candidate in new.candidates if candidate.fit.known >= NESTED}
+    source = (new.track.latest.id or "").partition("_")[0]
+    siblings = (each for each in everything if (each.track.latest.id or "").partition("_")[0] == source)
+    return not source or wholes.isdisjoint(each.entry for each in siblings)

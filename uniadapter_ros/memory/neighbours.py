@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from uniadapter_ros.memory import growth
 from uniadapter_ros.memory.atlas import Entry
-from uniadapter_ros.memory.fit import box_overlap
+from uniadapter_ros.memory.fit import Fit, box_overlap
 from uniadapter_ros.memory.recall import Sighted
 from uniadapter_ros.objects.surface import Surface
 
@@ -28,7 +28,7 @@ def settle(sighted: Sighted, view: Surface, seen: Collection[Entry]) -> list[Ent
         elif fit.conflict and box_overlap(view, other.remembered.surface) >= _DISPLACING:
             other.missing = True
             changed.append(other)
-        elif fit.same and fit.shift is None and fit.covered >= _SHOWN and _join(entry, other):
+        elif fit.same and fit.covered >= _SHOWN and _join(entry, other, fit):
             changed.append(other)
     return changed
 
@@ -42,12 +42,13 @@ def _part(entry: Entry, other: Entry, view: Surface, is_new: bool) -> None:
         growth.take_points(other, view)
 
 
-def _join(entry: Entry, other: Entry) -> bool:
+def _join(entry: Entry, other: Entry, fit: Fit) -> bool:
     """Make the other a part of this one, unless they have more often been seen as two."""
     if entry.apart[other.id]:
         entry.apart[other.id] -= 1
         other.apart[entry.id] = entry.apart[other.id]
         return False
-    growth.add_points(entry, other.remembered.surface)
+    if fit.shift is None:  # or else it is a misplaced copy
+        growth.add_points(entry, other.remembered.surface)
     other.missing = True
     return True

@@ -8,7 +8,7 @@ import numpy as np
 
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.memory.atlas import Entry
-from uniadapter_ros.memory.fit import DRIFT, NESTED, Fit, box_overlap, fit
+from uniadapter_ros.memory.fit import DRIFT, Fit, box_overlap, fit
 from uniadapter_ros.memory.glance import VACATED, Glance
 from uniadapter_ros.memory.world import World
 from uniadapter_ros.recognition.recognizer import Recognizer
@@ -125,14 +125,14 @@ class Recall:
         if len(near) > _MOST_CANDIDATES:
             near.sort(key=lambda entry: (entry.missing, -box_overlap(view, entry.remembered.surface)))
         candidates = [Candidate(e, fit(view, vantage, e.remembered)) for e in near[:_MOST_CANDIDATES]]
-        for epoch, jump in self._world.jumps.items():
+        for span, jump in self._world.jumps():
             place = jump.undo(view.centre)
             behind = [
-                e for e in self._atlas.meeting(np.array([place, place]), view.radius) if e.epoch == epoch
+                e for e in self._atlas.meeting(np.array([place, place]), view.radius) if e.placed in span
             ]
             for entry in behind[:_MOST_CANDIDATES]:
                 carried = fit(view, vantage, entry.remembered.moved(jump))
-                if carried.same and max(carried.known, carried.covered) >= NESTED:
+                if carried.is_plain:
                     candidates.append(Candidate(entry, carried, jump))
         return candidates
 

@@ -1,7 +1,9 @@
 """The fixed frames in which objects are remembered: which one a scene is in, and what a jump of it does."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from uniadapter_ros.memory.atlas import Atlas, Entry
 from uniadapter_ros.objects.scene import Scene
 from uniadapter_ros.settings import Settings
 
-_JUMPS_KEPT = 3
+_LEAPS_KEPT = 3
 
 _log = logging.getLogger(__name__)
 
@@ -26,14 +28,22 @@ def is_placed(scene: Scene, settings: Settings) -> bool:
     return not frame.warning and (pose.in_map is not None or not moves_with_robot(pose.frame))
 
 
+@dataclass
+class _Leap:
+    """Of a sensor's pose. It is either the robot's own, or a jump of the frame."""
+
+    tick: int
+    jump: Pose
+    confirmed: bool = False
+
+
 class World:
     """An atlas for each fixed frame. Where odom lies in a map, the map's is used."""
 
     def __init__(self) -> None:
         self.atlases: dict[str, Atlas] = {}
         self.frame: str | None = None  # the one in use
-        self.epoch = 0
-        self.jumps: dict[int, Pose] = {}  # from each earlier epoch into the present
+        self._leaps: list[_Leap] = []
         self._into_map: dict[str, Pose] = {}  # the last known, by frame
 
     def __len__(self) -> int:
@@ -55,7 +65,7 @@ class World:
         if frame != self.frame:
             self.atlases = {name: atlas for name, atlas in self.atlases.items() if atlas}
             self.frame = frame
-            self.jumps = {}
+            self._leaps = []
         if into:  # what was seen before the robot was localised
             for entry in self.atlases.pop(pose.frame, ()):
                 entry.remembered = entry.remembered.moved(into)
@@ -63,39 +73,49 @@ class World:
                 self.atlas.add(entry)
         return into
 
-    def jump(self, jump: Pose, last_tick: int) -> None:
-        """Odometry that jumps takes everything along. A map stays, and the robot has been put right in it.
+    def suspect(self, jump: Pose, tick: int) -> None:
+        """Note that the frame may have jumped. Nothing is carried over it until a view shows that it has."""
+        self._leaps = [*self._leaps[1 - _LEAPS_KEPT :], _Leap(tick, jump)]
 
-        So in a map only what was in view is carried at once. The rest is when a view shows that it should be.
+    def jumps(self) -> Iterator[tuple[range, Pose]]:
+        """For each span of ticks, what would take the places noted in it into the present."""
+        start = 1  # what has not been seen since it was loaded stands in the map as it should be
+        for number, leap in enumerate(self._leaps):
+            yield range(start, leap.tick), reduce(Pose.then, (each.jump for each in self._leaps[number:]))
+            start = leap.tick
+
+    def confirm(self, witness: Entry, shift: np.ndarray | None, tick: int) -> None:
+        """Carry an object that fits only after a jump, and once moved back by `shift`, with its like.
+
+        Odometry that jumps takes everything along. A map stays, and the robot has been put right in it: then
+        only what it has seen since the witness was misplaced.
         """
-        assert self.frame is not None
-        _log.warning("the frame '%s' has jumped", self.frame)
-        kept = list(self.jumps.items())[1 - _JUMPS_KEPT :]
-        self.jumps = {epoch: earlier.then(jump) for epoch, earlier in kept} | {self.epoch: jump}
-        self.epoch += 1
-        if lasts(self.frame):
-            self._carry((entry for entry in self.atlas if entry.tick >= last_tick), jump)
-        else:
-            self._carry(self.atlas, jump)
-            self.jumps = {}
+        later = [leap for leap in self._leaps if leap.tick > witness.placed]
+        if not later:
+            return
+        newest = later[-1]
+        if not newest.confirmed:
+            _log.warning("the frame '%s' has jumped, and remembered objects go with it", self.frame)
+            if shift is not None:
+                newest.jump = replace(newest.jump, translation=newest.jump.translation - shift)
+        for leap in later:
+            leap.confirmed = True
+        since = witness.placed if lasts(newest.jump.frame) else 0
+        for span, jump in self.jumps():
+            for entry in self.atlas:
+                if entry.placed in span and entry.placed >= since:
+                    entry.remembered = entry.remembered.moved(jump)
+                    entry.vantages = [jump.apply(vantage) for vantage in entry.vantages]
+                    entry.placed = tick
+                    self.atlas.place(entry)
 
-    def catch_up(self, witness: Entry) -> None:
-        """An object was placed before a jump, and fits only after it. So do those that were seen later."""
-        if jump := self.jumps.get(witness.epoch):
-            late = [
-                entry for entry in self.atlas if entry.epoch == witness.epoch and entry.tick >= witness.tick
-            ]
-            self._carry(late, jump)
+    def refute(self, witness: Entry) -> None:
+        """An object is where it was, so since it was placed only the robot itself has leapt."""
+        if witness.placed:
+            self._leaps = [leap for leap in self._leaps if leap.confirmed or leap.tick <= witness.placed]
 
     def forget_beyond(self, most: int) -> None:
         """Forget the longest unseen objects until this many are left."""
         for _ in range(len(self) - most):
             atlas = min(filter(None, self.atlases.values()), key=lambda atlas: next(iter(atlas)).tick)
             atlas.remove(next(iter(atlas)))
-
-    def _carry(self, entries: Iterable[Entry], jump: Pose) -> None:
-        for entry in entries:
-            entry.remembered = entry.remembered.moved(jump)
-            entry.vantages = [jump.apply(vantage) for vantage in entry.vantages]
-            entry.epoch = self.epoch
-            self.atlas.place(entry)

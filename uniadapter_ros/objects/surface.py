@@ -64,6 +64,9 @@ class Surface:
         turned = self.unit_xyz.astype(np.float64) @ pose.rotation.T
         return replace(self, unit_xyz=turned.astype(np.float16), centre=pose.apply(self.centre))
 
+    def shifted(self, shift: np.ndarray) -> "Surface":
+        return replace(self, centre=self.centre + shift)
+
     def thinned(self, most: int) -> "Surface":
         if len(self) <= most:
             return self
