@@ -16,11 +16,13 @@ from uniadapter_ros.cache.contents import Contents
 from uniadapter_ros.encoders import load_encoders
 from uniadapter_ros.encoders.base import Encoder, probe_clouds
 from uniadapter_ros.encoders.embedding import Embedding
-from uniadapter_ros.errors import ModelError, SettingError
+from uniadapter_ros.errors import ModelError, SettingError, UniAdapterError
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.frames import Frame
+from uniadapter_ros.memory.atlas import Entry
 from uniadapter_ros.memory.memory import ObjectMemory
+from uniadapter_ros.memory.search import best_matches
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.scene import Scene, find_objects, lone_object
 from uniadapter_ros.prediction import Prediction
@@ -29,7 +31,7 @@ from uniadapter_ros.recognition.evidence import Belief, Sighting
 from uniadapter_ros.recognition.examples import Example, Specimen, TaughtExamples
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.recognizer import Recognizer
-from uniadapter_ros.recognition.remembered import Remembered
+from uniadapter_ros.recognition.remembered import Remembered, seen_by_lead
 from uniadapter_ros.recognition.units import UnitWatch
 from uniadapter_ros.settings import RULES, Settings
 from uniadapter_ros.support.counters import Counters
@@ -203,9 +205,22 @@ class Classifier:
         with self._step:
             entries = self._memory.entries()
         for entry in entries:
-            with self._step:
-                described = entry.remembered, entry.belief(self.recognizer)
-            yield described
+            yield entry.remembered, self._belief_of(entry, self.recognizer)
+
+    def search(self, text: str, limit: int = 10) -> list[Prediction]:
+        """The remembered objects that match the words, best first. Each has its `match`."""
+        settings, recognizer = self._state
+        with self._step:
+            entries = self._memory.entries()
+        objects = [entry.remembered for entry in entries]
+        found = best_matches(
+            text, objects, lambda n: self._belief_of(entries[n], recognizer), recognizer, settings
+        )
+        predictions = []
+        for number, match in found[:limit]:
+            belief = self._belief_of(entries[number], recognizer)
+            predictions.append(replace(Prediction.remembered(objects[number], belief, settings), match=match))
+        return predictions
 
     def clear_objects(self) -> None:
         """Forget every remembered object."""
@@ -219,6 +234,24 @@ class Classifier:
         example = Example.of(self._specimen(points), name)
         self.add_examples([example])
         return example.id
+
+    def teach_id(self, id: str, name: str, collect: float = 0) -> list[str]:
+        """Teach the varied views of a tracked or remembered object. Returns the examples' ids.
+
+        For `collect` seconds its track then gathers views however the object is turned, for a second call.
+        """
+        with self._step:
+            specimens = self._views_of(id, collect)
+        lessons = [Example.of(specimen, name) for specimen in specimens]
+        self.add_examples(lessons)
+        return [lesson.id for lesson in lessons]
+
+    def rename(self, name_or_id: str, name: str) -> int:
+        """Give one example, or all of one name, another name. Returns how many."""
+        with self._writer:
+            ids = self.examples.find(name_or_id)
+            self._install(examples=self.examples.renamed(name_or_id, name))
+            return len(ids)
 
     def add_examples(self, lessons: Iterable[Example]) -> None:
         """Teach several objects, all or none."""
@@ -251,18 +284,25 @@ class Classifier:
     def snapshot(self) -> Contents:
         """A copy of all that was learned and taught."""
         with self._step:
-            return Contents(self.recognizer.learned(), self.examples)
+            return Contents(self.recognizer.learned(), self.examples, objects=self._memory.lasting())
 
     def blank(self) -> Contents:
         """What a cache of these encoders holds before anything is learned."""
         return Contents({e.fingerprint: Learned(e.model.name, e.fingerprint) for e in self.encoders})
 
     def restore(self, contents: Contents, alone: bool = False) -> None:
-        """Continue from a cache. Its examples join those taught here, or with `alone` replace them."""
+        """Continue from a cache. Its examples join those taught here, or with `alone` replace them.
+
+        Its objects replace those remembered here, if it has any or with `alone`.
+        """
         with self._writer:
             examples = contents.examples if alone else self.examples.joined(contents.examples)
             self._install(examples=examples, learned=contents.learned)
             self.counters.counts["restored"] += 1
+            if contents.objects or alone:
+                objects = seen_by_lead(contents.objects, self.recognizer)
+                with self._step:
+                    self._memory.restore(objects)
 
     def reset(self) -> None:
         """Forget what was learned without labels. Taught examples stay."""
@@ -350,9 +390,14 @@ class Classifier:
         return self._units.warning if self.settings.use_size else ""
 
     @property
-    def progress(self) -> tuple[int, int]:
-        """A value that changes whenever what has been learned does."""
-        return self.counters.counts["restored"], self.counters.counts["learned"]
+    def progress(self) -> tuple[int, ...]:
+        """A value that changes whenever what has been learned does, or a map's objects."""
+        return self.counters.counts["restored"], self.counters.counts["learned"], self._memory.lasting_changes
+
+    @property
+    def memory(self) -> ObjectMemory:
+        """For its frame and its counts, which may be read at any time."""
+        return self._memory
 
     def _install(self, **changes: Any) -> None:
         """Put a recognizer with these parts of its plan changed in place. The caller is the writer."""
@@ -375,6 +420,10 @@ class Classifier:
             embeddings = recognizer.embed(recognizer.lead, observations)
         self.counters.counts["encoded"] += len(embeddings)
         return embeddings
+
+    def _belief_of(self, entry: Entry, recognizer: Recognizer) -> Belief | None:
+        with self._step:
+            return entry.belief(recognizer)
 
     def _embed_wholes(self, most: int) -> None:
         """Have the lead look at the accumulated points of remembered objects that have grown."""
@@ -427,6 +476,16 @@ class Classifier:
         observation = self._observed(points)
         with self._step:
             return Specimen(observation, self._tracker.identity_of(observation))
+
+    def _views_of(self, id: str, collect: float) -> list[Specimen]:
+        if track := self._tracker.track_of(id):
+            views = track.album.views or [track.latest]
+            track.album.hold_open(id, collect)
+            return [Specimen(view, track.spell.identity) for view in views]
+        entry = self._memory.get(id)
+        if entry is None or entry.missing:
+            raise UniAdapterError(f"no object has the id '{id}': an object's marker shows its id after a #")
+        return [Specimen(entry.remembered.view.observation(entry.remembered.frame), entry)]
 
     def _file(self, path: str | Path) -> cache_file.CacheFile:
         return self._files.setdefault(Path(path).expanduser().resolve(), cache_file.CacheFile(path))

@@ -25,6 +25,7 @@ class Prediction:
     reason: str = ""  # why the label is `unknown`
     probabilities: np.ndarray | None = None  # of every class if it has one, before `temperature`
     unknown_chance: float = 0.0  # that it has none of the classes
+    match: float | None = None  # in the answer to a search, how well it fits the words, from 0 to 1
 
     @property
     def label(self) -> str:

@@ -7,15 +7,17 @@ from typing import Any
 
 from uniadapter_ros.recognition.examples import TaughtExamples
 from uniadapter_ros.recognition.learned import Learned
+from uniadapter_ros.recognition.remembered import Remembered
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What each encoder has learned, and the examples that they share."""
+    """What each encoder has learned, the examples that they share, and the objects of a map."""
 
     learned: Mapping[str, Learned]  # by fingerprint
     examples: TaughtExamples = field(default_factory=TaughtExamples)
     forgotten: tuple[str, ...] = ()  # format 1 only: ids that the node's other files may still hold
+    objects: tuple[Remembered, ...] = ()
 
     @property
     def owners(self) -> str:
@@ -46,4 +48,5 @@ class Contents:
             "prototypes": {adapter: dict(counts) for adapter, counts in totals.items()},
             "channels": channels,
             "taught": self.examples.summary(),
+            "remembered": len(self.objects),
         }

@@ -4,9 +4,11 @@ import glob
 import logging
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from uniadapter_ros.cache import format_1, layout
+from uniadapter_ros.cache import format_1, layout, object_layout
 from uniadapter_ros.cache.claim import Claim
 from uniadapter_ros.cache.contents import Contents
 from uniadapter_ros.errors import StorageError
@@ -31,7 +33,8 @@ def read(path: Path, like: Contents | None = None) -> Contents:
         header, arrays = storage.read(spare_of(path), KIND)
     unpack = format_1.unpack if header["version"] == 1 else layout.unpack
     try:
-        contents = unpack(header, arrays)
+        objects = object_layout.unpack(header.get("objects", ()), arrays)
+        contents = replace(unpack(header, arrays), objects=objects)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise StorageError(f"{path} is damaged: {error!r}") from error
     if like and not contents.shares_an_encoder(like):
@@ -40,6 +43,12 @@ def read(path: Path, like: Contents | None = None) -> Contents:
             "can be carried over with `uniadapter teach --from-cache`"
         )
     return contents
+
+
+def _packed(contents: Contents) -> tuple[dict[str, Any], storage.Arrays]:
+    header, arrays = layout.pack(contents)
+    header["objects"], of_objects = object_layout.pack(contents.objects)
+    return header, arrays | of_objects
 
 
 class CacheFile:
@@ -84,17 +93,18 @@ class CacheFile:
             if self.digest() not in ("", self._known):
                 raise StorageError(f"{self.path} was changed by another program, and is not overwritten")
 
-        overwrite(self.path, KIND, *layout.pack(contents), approve=approve)
+        overwrite(self.path, KIND, *_packed(contents), approve=approve)
         self._known = written
 
     def save(self, contents: Contents) -> None:
-        """Claim the file and replace it. If another writer's examples or encoders would go, a copy stays."""
+        """Claim the file and replace it. If anything of another writer's would go, a copy stays."""
         with Claim(self.path):
             if found := self.unseen(contents):
                 theirs, digest = found
                 examples_go = set(theirs.examples.ids) - set(contents.examples.ids)
                 encoders_go = theirs.learned.keys() - contents.learned.keys()
-                if examples_go or encoders_go:
+                objects_go = {each.id for each in theirs.objects} - {each.id for each in contents.objects}
+                if examples_go or encoders_go or objects_go:
                     _log.warning(
                         "%s held more than is saved now: it is kept as %s", self.path, self.keep_copy()
                     )
@@ -114,7 +124,7 @@ class CacheFile:
     def back_up(self, occasion: str, contents: Contents, most: int) -> Path:
         """Write `contents` beside the file, and keep the newest `most` backups of this occasion."""
         backup = self._next_backup(occasion)
-        overwrite(backup, KIND, *layout.pack(contents), like=self.path)
+        overwrite(backup, KIND, *_packed(contents), like=self.path)
         for old in self.backups(occasion)[:-most]:
             old.unlink()
         return backup

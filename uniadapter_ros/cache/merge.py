@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import count
 from pathlib import Path
+
+from scipy.spatial import cKDTree
 
 from uniadapter_ros.adapters.base import AdapterState
 from uniadapter_ros.adapters.prototypes import condense
@@ -11,6 +15,9 @@ from uniadapter_ros.cache.contents import Contents
 from uniadapter_ros.cache.file import CacheFile, read
 from uniadapter_ros.errors import StorageError
 from uniadapter_ros.recognition.learned import Learned
+from uniadapter_ros.recognition.remembered import Remembered
+
+_SAME_PLACE = 0.5  # radii between the centres of two robots' memories of one object
 
 
 def merge_files(paths: Sequence[Path], output: Path, per_class: int) -> Contents:
@@ -26,7 +33,7 @@ def merge_files(paths: Sequence[Path], output: Path, per_class: int) -> Contents
 
 
 def merge(caches: Sequence[Contents], per_class: int) -> Contents:
-    """Every example, and for each encoder at most `per_class` prototypes a class."""
+    """Every example and remembered object, and for each encoder at most `per_class` prototypes a class."""
     for number, cache in enumerate(caches):
         others = [*caches[:number], *caches[number + 1 :]]
         if others and not any(cache.shares_an_encoder(other) for other in others):
@@ -39,7 +46,25 @@ def merge(caches: Sequence[Contents], per_class: int) -> Contents:
         examples = examples.joined(cache.examples)
         for fingerprint, theirs in cache.learned.items():
             learned[fingerprint] = _joined(learned[fingerprint], theirs) if fingerprint in learned else theirs
-    return Contents({key: _condensed(each, per_class) for key, each in learned.items()}, examples)
+    condensed = {key: _condensed(each, per_class) for key, each in learned.items()}
+    return Contents(condensed, examples, objects=reduce(_all_objects, (cache.objects for cache in caches)))
+
+
+def _all_objects(ours: tuple[Remembered, ...], theirs: tuple[Remembered, ...]) -> tuple[Remembered, ...]:
+    """Ours, and those of theirs that stand elsewhere, under new ids where theirs are taken."""
+    if not ours:
+        return theirs
+    places = cKDTree([each.surface.centre for each in ours])
+    ids = {each.id for each in ours}
+    taken = ids | {each.id for each in theirs}
+    free = (id for id in map(str, count()) if id not in taken)
+    new = []
+    for each in theirs:
+        distance, nearest = places.query(each.surface.centre)
+        twin = ours[nearest]
+        if twin.frame != each.frame or distance > _SAME_PLACE * min(twin.surface.radius, each.surface.radius):
+            new.append(replace(each, id=next(free)) if each.id in ids else each)
+    return (*ours, *new)
 
 
 def _has_prototypes(state: AdapterState) -> bool:

@@ -62,7 +62,7 @@ class CacheStore:
         with self._lock:
             read(self.path, self._classifier.blank())  # a refusal should leave no backup behind
             if self._learning_is_unsaved and self._claim:
-                self._back_up("before-load")
+                self._back_up("before-load", objects=True)
             return self._load()
 
     def reset(self) -> str:
@@ -74,6 +74,20 @@ class CacheStore:
             self._classifier.reset()
             note = "; ~/undo_reset brings it back" if backup else ""
             return f"the cache was reset, and taught examples were kept{note}"
+
+    def clear_objects(self) -> str:
+        with self._lock:
+            try:
+                backup = (
+                    self._back_up("before-clear", objects=True)
+                    if self._classifier.snapshot().objects
+                    else None
+                )
+            except StorageError as error:
+                raise StorageError(f"not cleared, because no copy could be kept: {error}") from error
+            self._classifier.clear_objects()
+            note = f"; a copy is in {backup}" if backup else ""
+            return f"the remembered objects were cleared{note}"
 
     def undo_reset(self) -> str:
         """Bring back what was learned before the last reset. Examples stay as they are now."""
@@ -188,9 +202,9 @@ class CacheStore:
         self._flush()
         if found and self._learning_is_unsaved and self._claim:
             with suppress(StorageError):
-                self._back_up("before-load")
+                self._back_up("before-load", objects=True)
         unsaved = self._classifier.examples.without(self._on_disk.examples.ids)
-        contents = found[0] if found else Contents(self._classifier.snapshot().learned)
+        contents = found[0] if found else replace(self._classifier.snapshot(), examples=unsaved)
         self._classifier.restore(replace(contents, examples=contents.examples.joined(unsaved)), alone=True)
         self._release()
         self._move_to(setting)
@@ -258,7 +272,9 @@ class CacheStore:
             self._hold()
             self._take_in()
             progress = self._classifier.progress
-            contents = Contents(self._on_disk.learned, self._classifier.examples)
+            contents = Contents(
+                self._on_disk.learned, self._classifier.examples, objects=self._on_disk.objects
+            )
             if learning:
                 contents = self._classifier.snapshot()
             self._file.write(contents)
@@ -281,17 +297,19 @@ class CacheStore:
         """Save what would otherwise be lost, also if the file has been replaced or removed."""
         with suppress(UniAdapterError):
             if not self._file.digest():
-                self._on_disk = Contents(self._on_disk.learned)
+                self._on_disk = Contents(self._on_disk.learned, objects=self._on_disk.objects)
             elif self._claim:
                 self._take_in()
         learning = self._autosaves and self._learning_is_unsaved
         if learning or self._examples_are_unsaved:
             self._try_to_write(learning)
 
-    def _back_up(self, occasion: str) -> Path | None:
-        """Keep what has been learned, if anything has."""
+    def _back_up(self, occasion: str, objects: bool = False) -> Path | None:
+        """Keep what has been learned, and with `objects` the remembered ones, if there is anything."""
         contents = self._classifier.snapshot()
-        if not contents.has_learned:
+        if not objects:
+            contents = replace(contents, objects=())
+        if not (contents.has_learned or contents.objects):
             return None
         self._hold()
         return self._file.back_up(occasion, contents, BACKUPS)
@@ -315,4 +333,5 @@ class CacheStore:
         adapter = self._classifier.settings.adapter
         states = [learned.states.get(adapter) for learned in self._on_disk.learned.values()]
         prototypes = sum(len(state.owners) for state in states if state)
-        return f"{prototypes} prototypes and {len(self._on_disk.examples)} taught examples"
+        objects = f", with {len(self._on_disk.objects)} remembered objects" if self._on_disk.objects else ""
+        return f"{prototypes} prototypes and {len(self._on_disk.examples)} taught examples{objects}"

@@ -1,6 +1,6 @@
 """What is kept of an object that has been seen, and the name that this gives it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -65,3 +65,17 @@ def condensed(embedding: Embedding) -> Embedding:
 def expanded(embedding: Embedding) -> Embedding:
     photo = None if embedding.photo is None else embedding.photo.astype(np.float32)
     return Embedding(embedding.fingerprint, embedding.views.astype(np.float32), photo=photo)
+
+
+def seen_by_lead(objects: Sequence[Remembered], recognizer: Recognizer) -> list[Remembered]:
+    """The objects, each with a view by the lead, also if it was remembered under other encoders."""
+    lead = recognizer.lead
+    key = lead.encoder.fingerprint
+    unseen = [each for each in objects if key not in each.views]
+    seen = {}
+    for start in range(0, len(unseen), lead.encoder.batch_size):
+        batch = unseen[start : start + lead.encoder.batch_size]
+        embeddings = recognizer.embed(lead, [each.view.observation(each.frame) for each in batch])
+        for each, embedding in zip(batch, embeddings, strict=True):
+            seen[each] = replace(each, views={**each.views, key: condensed(embedding)})
+    return [seen.get(each, each) for each in objects]

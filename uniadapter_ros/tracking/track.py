@@ -8,6 +8,7 @@ from uniadapter_ros.recognition.evidence import Evidence
 from uniadapter_ros.recognition.matching import REACH
 from uniadapter_ros.recognition.recognizer import Recognizer
 from uniadapter_ros.tracking import change
+from uniadapter_ros.tracking.album import Album
 from uniadapter_ros.tracking.spell import CONTRADICTED, SIMILAR, Spell
 
 
@@ -21,6 +22,7 @@ class Track:
         self.spell = Spell(observation, time)
         self.spell.looked_frame = frame
         self.frame = frame  # in which it was last seen
+        self.album = Album()
         self._before: Spell | None = None
         self._lapsed = False  # the spell before ended in a pause
 
@@ -50,6 +52,7 @@ class Track:
         if self.spell.looked is None and self._before:
             self._relate(self._before, evidence, recognizer)
         self.spell.add_look(evidence, recognizer, self.frame)
+        self.album.offer(self.latest, self.spell.identity)
 
     def add_slow(self, spell: Spell, evidence: Evidence) -> None:
         """Take in a slow channel's view of one of its spells, which may be over by now."""

@@ -80,6 +80,13 @@ class Tracker:
         """Note that the upstream ids of the scene's sensor do not stay with their objects."""
         self._cameras[scene.frame.frame_id].distrust_ids()
 
+    def track_of(self, id: str) -> Track | None:
+        """The latest with this id, of the camera that was heard from last."""
+        for camera in reversed(self._cameras.values()):
+            if tracks := [track for track in camera.tracks if id in (track.spell.id, track.album.held_as)]:
+                return max(tracks, key=lambda track: track.frame)
+        return None
+
     def identity_of(self, observation: Observation) -> object:
         """That of the track whose latest points these are, or None."""
         for camera in self._cameras.values():
