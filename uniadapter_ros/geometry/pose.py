@@ -1,5 +1,6 @@
 """Where a sensor is, and which way is up."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,6 +37,11 @@ class Pose:
     def then(self, other: "Pose") -> "Pose":
         """This, followed by `other`."""
         return Pose(other.rotation @ self.rotation, other.apply(self.translation), other.frame)
+
+    def separation(self, other: "Pose") -> tuple[float, float]:
+        """How far apart they are, in metres and in radians."""
+        cosine = (np.vdot(self.rotation, other.rotation) - 1) / 2
+        return math.dist(self.translation, other.translation), math.acos(min(max(cosine, -1), 1))
 
     def apply(self, xyz: np.ndarray) -> np.ndarray:
         """[..., 3] points, taken into `frame`."""

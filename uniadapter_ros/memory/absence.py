@@ -19,8 +19,8 @@ def gone(atlas: Atlas, glance: Glance, seconds: float) -> list[Entry]:
     found = []
     for entry in _due(atlas, glance):
         entry.checked = glance.tick
-        passed, absent = glance.absence(entry.remembered.surface, entry.vantages)
-        if absent < VACATED:
+        passed, plain, _ = glance.absence(entry.remembered.surface, entry.seen_from)
+        if plain < VACATED:
             entry.absences = 0
             continue
         if not entry.absences or seconds < entry.absent_since:

@@ -1,5 +1,6 @@
 """The remembered objects of one fixed frame, found by id or by place."""
 
+from uniadapter_ros.geometry.pose import Pose
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -24,7 +25,8 @@ class Entry:
     tick: int = 0  # the frame in which it was last seen; 0 if not since it was loaded
     upstream_id: str | None = None  # that it had then
     placed: int = 0  # the frame as of which its place holds
-    vantages: list[np.ndarray] = field(default_factory=list)  # places from which it has lately been seen
+    seen_from: list[Pose] = field(default_factory=list)  # the sensors' latest poses
+    shortfalls: int = 0  # successive views that lacked a part of it, though nothing hid that
     areas: dict[str, float] = field(default_factory=dict)  # of the view behind each of `remembered.views`
     embedded_area: float = 0.0  # of the points behind `remembered.whole`
     apart: Counter[str] = field(default_factory=Counter)  # by id: frames in which a neighbour was another

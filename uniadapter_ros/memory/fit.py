@@ -16,7 +16,7 @@ DRIFT = 0.15  # metres by which the poses of two visits may disagree
 
 _NOISE = 0.006  # metres
 _OVERLAP = 0.3  # share of either surface that two views from different sides must have in common
-_TOUCHING = 0.04  # and of both; a mug lies within the tolerance of its table, but on little of it
+TOUCHING = 0.04  # and of both; a mug lies within the tolerance of its table, but on little of it
 _BLIND_OVERLAP = 0.5  # the same where the sensor's place is not known
 _CONFLICT = 0.2  # share of a surface that may stand where the other view saw none
 _BEHIND = 0.8  # share of each surface that the other must meet or hide, for two opposite sides of one solid
@@ -25,7 +25,7 @@ _DIMMED = 1.5  # the ratio of brightness that light or exposure may explain
 _LEAST_COMMON = 8  # probes that a colour can be judged on
 _ALIGNING_STEPS = 6
 _CLOSEST = 0.85  # share of the pairs of points that an alignment rests on
-_GOOD = 0.75  # overlap below which a misplaced surface is looked for
+GOOD = 0.75  # overlap below which a misplaced surface is looked for
 _MISPLACED = 0.7  # the score of a surface that had to be aligned, over one that did not
 
 
@@ -40,7 +40,7 @@ class Fit(NamedTuple):
     def is_plain(self) -> bool:
         """Whether it is too good to have come about by chance."""
         return (
-            self.same and max(self.known, self.covered) >= _GOOD and min(self.known, self.covered) >= _OVERLAP
+            self.same and max(self.known, self.covered) >= GOOD and min(self.known, self.covered) >= _OVERLAP
         )
 
     @property
@@ -65,14 +65,14 @@ class _Contact(NamedTuple):
 def fit(view: Surface, vantage: np.ndarray | None, remembered: Remembered) -> Fit:
     """`vantage` is the place of the view's sensor, if that is known."""
     in_place = _fit_in_place(view, vantage, remembered)
-    if in_place.same and max(in_place.known, in_place.covered) >= _GOOD:
+    if in_place.same and max(in_place.known, in_place.covered) >= GOOD:
         return in_place
     shift = _alignment(view, remembered.surface)
     if shift is None:
         return in_place
     aligned = _fit_in_place(view.shifted(shift), None if vantage is None else vantage + shift, remembered)
     less, more = sorted([aligned.known, aligned.covered])
-    return aligned._replace(shift=shift) if aligned.same and more >= _GOOD and less >= _TOUCHING else in_place
+    return aligned._replace(shift=shift) if aligned.same and more >= GOOD and less >= TOUCHING else in_place
 
 
 def _fit_in_place(view: Surface, vantage: np.ndarray | None, remembered: Remembered) -> Fit:
@@ -86,7 +86,7 @@ def _fit_in_place(view: Surface, vantage: np.ndarray | None, remembered: Remembe
         return Fit(new.share, old.share, conflict=False, same=True)
     if not box_overlap(view, surface):
         return Fit(new.share, old.share, conflict=False, same=False)
-    if min(new.share, old.share) < _TOUCHING:
+    if min(new.share, old.share) < TOUCHING:
         overlap = 0.0
     if vantage is None or remembered.vantage is None:
         conflict = min(_intruding(new, surface), _intruding(old, view)) > _CONFLICT

@@ -29,8 +29,8 @@ def start_again(entry: Entry, track: Track, glance: Glance) -> None:
     """The object has moved or changed, so its earlier points and views no longer hold."""
     entry.remembered = first_sight(track, glance)
     entry.areas.clear()
-    entry.vantages.clear()
     entry.embedded_area = 0.0
+    entry.shortfalls = 0
 
 
 def add_view(entry: Entry, track: Track, glance: Glance, fit: Fit) -> None:

@@ -42,7 +42,7 @@ class JumpWatch:
         expected = [_continued(last, step, seconds) for step in pairwise(moments)] or [last.pose]
         if any(_follows(pose, last.pose, each) for each in expected):
             return None
-        return _level(pose, min(expected, key=lambda each: sum(_separation(last.pose, each))))
+        return _level(pose, min(expected, key=lambda each: sum(last.pose.separation(each))))
 
 
 def _continued(last: _Moment, step: tuple[_Moment, _Moment], seconds: float) -> Pose:
@@ -55,17 +55,9 @@ def _continued(last: _Moment, step: tuple[_Moment, _Moment], seconds: float) -> 
 
 
 def _follows(pose: Pose, last: Pose, expected: Pose) -> bool:
-    way, turn = _separation(last, expected)
-    off_way, off_turn = _separation(expected, pose)
+    way, turn = last.separation(expected)
+    off_way, off_turn = expected.separation(pose)
     return off_way < _LEAP + _SWERVE * way and off_turn < _LEAP_TURN + _SWERVE * turn
-
-
-def _separation(first: Pose, second: Pose) -> tuple[float, float]:
-    """In metres and radians."""
-    cosine = (np.vdot(first.rotation, second.rotation) - 1) / 2
-    return float(np.linalg.norm(first.translation - second.translation)), float(
-        np.arccos(min(max(cosine, -1), 1))
-    )
 
 
 def _level(pose: Pose, expected: Pose) -> Pose:

@@ -1,5 +1,6 @@
 """The object memory: tracks go in, and take their ids back when their objects are seen again."""
 
+from uniadapter_ros.geometry.pose import Pose
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,8 +28,7 @@ from uniadapter_ros.tracking.track import Track
 from uniadapter_ros.tracking.tracker import MOST_CAMERAS, Tracker
 
 _OUTGROWN = 1.25  # how much the area of an object's points must grow before the lead looks at them again
-_VANTAGES = 8
-_NEW_VANTAGE = 0.1  # metres
+_POSES_KEPT = 8
 
 
 @dataclass
@@ -99,12 +99,13 @@ class ObjectMemory:
         self._world.forget_beyond(settings.max_remembered)
 
     def belief(self, track: Track, recognizer: Recognizer) -> Belief | None:
-        """The track's own; but its object's, while it shows a part and the rest is out of sight."""
+        """The track's own; but its object's, if that is surer while the view shows only a part."""
         own = track.spell.belief(recognizer)
         bond = self._bonds.get(track)
         if own is None or own.taught > TAUGHT or bond is None or not bond.partial:
             return own
-        return bond.entry.belief(recognizer) or own
+        known = bond.entry.belief(recognizer)
+        return known if known and known.chances.max() > own.chances.max() else own
 
     def outgrown(self, most: int) -> list[Entry]:
         """Objects whose accumulated points the lead should look at. Each is given once."""
@@ -133,7 +134,8 @@ class ObjectMemory:
         self._outgrown.clear()
         for remembered in objects:
             entry = Entry(remembered, embedded_area=remembered.surface.area if remembered.whole else 0.0)
-            entry.vantages = [] if remembered.vantage is None else [remembered.vantage]
+            if remembered.vantage is not None:
+                entry.seen_from = [Pose(translation=remembered.vantage)]
             self._world.atlases.setdefault(remembered.frame, Atlas()).add(entry)
             self._world.frame = remembered.frame
         self.changes += 1
@@ -189,9 +191,9 @@ class ObjectMemory:
         before = entry.remembered
         if match and match.jump:
             self._world.confirm(entry, match.fit.shift, glance.tick)
-        if sighted.moved and not track.latest.problem:
+        if sighted.changed and not track.latest.problem:
             growth.start_again(entry, track, glance)
-        elif match and not track.latest.problem:
+        elif match and not track.latest.problem and not sighted.short:
             growth.add_view(entry, track, glance, match.fit)
         if entry.remembered is not before or entry.missing:
             self._note_change()
@@ -213,9 +215,8 @@ class ObjectMemory:
             return
         self._world.atlas.place(entry)
         self._bonds[track] = Bond.of(sighted, entry, glance)
-        vantage = glance.vantage
-        if vantage is not None and all(np.linalg.norm(vantage - v) > _NEW_VANTAGE for v in entry.vantages):
-            entry.vantages = [*entry.vantages[1 - _VANTAGES :], vantage]
+        if glance.vantage is not None and not any(map(glance.repeats, entry.seen_from)):
+            entry.seen_from = [*entry.seen_from[1 - _POSES_KEPT :], glance.pose]
         remembered = entry.remembered
         if remembered.surface.area > _OUTGROWN * max(entry.embedded_area, remembered.view.area):
             self._outgrown[entry] = None

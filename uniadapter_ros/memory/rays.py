@@ -8,8 +8,7 @@ from scipy.spatial import cKDTree
 from uniadapter_ros.support.numerics import unit
 
 _NEAREST = 4  # rays around a point; the shortest of them speaks for it
-_LEAST_ANGLE = 0.015  # radians within which a ray passes a point
-_DEPTH_ERROR = 0.015  # of the range
+_DEPTH_ERROR = 0.005  # of the range
 _CELLS = 32  # along a unit vector, so that a cell is about two degrees
 
 
@@ -29,10 +28,10 @@ class Rays:
         self._lengths = np.append(np.linalg.norm(xyz - origin, axis=1), np.inf)  # the last is for no ray
         self._tree = cKDTree(unit(xyz - origin), balanced_tree=False, compact_nodes=False)
 
-    def judge(self, xyz: np.ndarray, tolerance: float) -> Verdicts:
-        """`tolerance` is the metres within which two points are on one surface."""
+    def judge(self, xyz: np.ndarray, tolerance: float, least_angle: float = 0) -> Verdicts:
+        """A ray meets a point that it comes within `tolerance` metres of, or `least_angle` radians."""
         ranges = np.linalg.norm(xyz - self._origin, axis=1)
-        angle = max(tolerance / max(float(np.median(ranges)), tolerance), _LEAST_ANGLE)
+        angle = max(tolerance / max(float(np.median(ranges)), tolerance), least_angle)
         _, nearest = self._tree.query(unit(xyz - self._origin), _NEAREST, distance_upper_bound=angle)
         shortest = self._lengths[nearest].min(1)
         margins = tolerance + _DEPTH_ERROR * ranges

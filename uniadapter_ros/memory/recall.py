@@ -8,8 +8,8 @@ import numpy as np
 
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.memory.atlas import Entry
-from uniadapter_ros.memory.fit import DRIFT, Fit, box_overlap, fit
-from uniadapter_ros.memory.glance import VACATED, Glance
+from uniadapter_ros.memory.fit import DRIFT, GOOD, NESTED, TOUCHING, Fit, box_overlap, fit
+from uniadapter_ros.memory.glance import VACATED, Absence, Glance
 from uniadapter_ros.memory.world import World
 from uniadapter_ros.recognition.recognizer import Recognizer
 from uniadapter_ros.settings import Settings
@@ -22,7 +22,8 @@ _MOST_CANDIDATES = 6  # for one view
 _LOYALTY = 0.1  # added to the score of the object that a track has been so far
 _SAME_PLACE = 0.2  # overlap of the boxes of a moving object from one frame to the next
 _PARTIAL = 0.8  # share of an object below which a view is a part of it
-_UNEXPLAINED = 0.25  # share of an object that may be absent though nothing hides it
+_UNEXPLAINED = 0.4  # share of what a view lacks that may be absent though nothing hides it
+_SHORTFALLS = 3  # successive such views from which the part may be all there is
 _SURE = 0.6  # confidence from which a view's own label can show it to be another object
 
 
@@ -40,8 +41,9 @@ class Sighted:
     entry: Entry | None = None
     still: bool = False  # it is as it was when it was last fitted
     match: Candidate | None = None  # or it fits the entry where that stands
-    moved: bool = False  # or the track has followed the entry's object to another place
-    partial: bool = False  # it shows a part of the entry's object, and the rest is out of sight
+    changed: bool = False  # the entry's object has moved, or is no longer as it was
+    short: bool = False  # it shows a part of that object, though nothing hides the rest
+    partial: bool = False  # it shows a part, and the rest is out of sight
     candidates: list[Candidate] = field(default_factory=list)
 
 
@@ -116,7 +118,8 @@ class Recall:
         sample = track.latest.sample
         step = np.linalg.norm(self._glance.centre_of(track.latest) - bond.centre)
         still = step < _STILL * sample.radius and abs(sample.size - bond.size) < _STILL_SIZE * bond.size
-        return bond.entry if still and track.spell.id == bond.entry.id and not bond.entry.missing else None
+        in_doubt = bond.entry.missing or 0 < bond.entry.shortfalls < _SHORTFALLS
+        return bond.entry if still and track.spell.id == bond.entry.id and not in_doubt else None
 
     def _candidates(self, track: Track) -> list[Candidate]:
         view = self._glance.surface_of(track.latest)
@@ -137,31 +140,56 @@ class Recall:
         return candidates
 
     def _consider(self, sighted: Sighted, candidate: Candidate) -> None:
-        """Accept a fit, unless the view would have shown the object, and plainly shows something else."""
-        track, entry = sighted.track, candidate.entry
+        """Accept a fit, unless the view differs in a way that the sensor's pose does not explain."""
+        track, (entry, fit, jump) = sighted.track, candidate
         if self._upstream_decides and track.latest.id and track.latest.id != entry.id:
             return
-        partial = candidate.fit.covered < _PARTIAL
-        if partial and not candidate.jump:
-            _, absent = self._glance.absence(entry.remembered.surface, entry.vantages)
-            partial = self._glance.vantage is not None and absent < _UNEXPLAINED
-        unseen_rest = partial or (self._glance.vantage is None and candidate.fit.covered < _PARTIAL)
-        if not unseen_rest and track.spell.id != entry.id and self._contradicts(track, entry):
-            sighted.candidates.remove(candidate)
-            sighted.candidates.append(
-                candidate._replace(fit=candidate.fit._replace(conflict=True, same=False))
-            )
+        lacking = self._lacking(candidate)
+        short = lacking.plain >= _UNEXPLAINED
+        grown = fit.known < GOOD and any(map(self._glance.repeats, entry.seen_from))
+        cut_off = min(fit.known, fit.covered) < _PARTIAL and lacking.unseen < _UNEXPLAINED
+        if not self._is_plausible(track, candidate, surprising=short or grown, cut_off=cut_off):
+            refused = candidate._replace(fit=fit._replace(conflict=True, same=False))
+            sighted.candidates = [refused if each is candidate else each for each in sighted.candidates]
             return
+        entry.shortfalls = entry.shortfalls + 1 if short else 0
         sighted.match = candidate
-        sighted.partial = partial
+        sighted.changed = grown or (entry.shortfalls >= _SHORTFALLS and self._is_plainer(track, entry))
+        sighted.short = short
+        sighted.partial = fit.covered < _PARTIAL and self._glance.vantage is not None and not (short or grown)
         self._claim(sighted, entry)
 
-    def _contradicts(self, track: Track, entry: Entry) -> bool:
+    def _lacking(self, candidate: Candidate) -> Absence:
+        """What has become of the part of an object that a view does not show, as shares of that part."""
+        entry, fit, jump = candidate
+        if fit.covered >= _PARTIAL or jump:
+            return Absence(0.0, 0.0, 0.0)
+        surface = entry.remembered.surface
+        if fit.shift is not None:
+            surface = surface.shifted(-fit.shift)
+        return Absence(
+            *(share / (1 - fit.covered) for share in self._glance.absence(surface, entry.seen_from))
+        )
+
+    def _is_plausible(self, track: Track, candidate: Candidate, surprising: bool, cut_off: bool) -> bool:
+        """A part of an object is often misnamed, so labels have a say only where shapes leave a doubt."""
+        entry, fit, _ = candidate
+        less, more = sorted([fit.known, fit.covered])
+        if surprising and (more < NESTED or less < TOUCHING):
+            return False
+        if track.spell.id == entry.id or (cut_off and not surprising and self._glance.vantage is not None):
+            return True
         own = track.spell.belief(self._recognizer)
         known = entry.belief(self._recognizer)
-        if own is None or known is None or min(own.chances.max(), known.chances.max()) < _SURE:
-            return False
-        return own.support(known.best) < CONTRADICTED
+        if own is None or known is None:
+            return True
+        sure = min(own.chances.max(), known.chances.max()) >= _SURE
+        return own.support(known.best) >= CONTRADICTED or not (sure or surprising)
+
+    def _is_plainer(self, track: Track, entry: Entry) -> bool:
+        """What the view lacks was clutter, or has gone, if the view's label is the surer."""
+        known = entry.belief(self._recognizer)
+        return known is None or track.spell.confidence >= known.chances.max()
 
     def _follow(self, sighted: Sighted) -> None:
         """A track that fits nothing has followed its object, seen it replaced, or strayed to a neighbour."""
@@ -169,7 +197,8 @@ class Recall:
         bond = self._bonds.get(track)
         if bond and self._is_free(bond.entry):
             if track.spell.id == bond.entry.id and self._has_moved(track, bond):
-                sighted.moved = True
+                sighted.changed = True
+                bond.entry.seen_from.clear()
                 self._claim(sighted, bond.entry)
                 return
             if self._overlaps(track, bond.entry):
@@ -181,8 +210,8 @@ class Recall:
         if self._glance.vantage is None or bond.identity is track.spell.identity or self._upstream_decides:
             return True
         entry = bond.entry
-        _, absent = self._glance.absence(entry.remembered.surface, entry.vantages)
-        return absent >= VACATED or self._overlaps(track, entry)
+        absence = self._glance.absence(entry.remembered.surface, entry.seen_from)
+        return absence.plain >= VACATED or self._overlaps(track, entry)
 
     def _overlaps(self, track: Track, entry: Entry) -> bool:
         return box_overlap(self._glance.surface_of(track.latest), entry.remembered.surface) >= _SAME_PLACE

@@ -69,7 +69,7 @@ class World:
         if into:  # what was seen before the robot was localised
             for entry in self.atlases.pop(pose.frame, ()):
                 entry.remembered = entry.remembered.moved(into)
-                entry.vantages.clear()
+                entry.seen_from.clear()
                 self.atlas.add(entry)
         return into
 
@@ -105,7 +105,7 @@ class World:
             for entry in self.atlas:
                 if entry.placed in span and entry.placed >= since:
                     entry.remembered = entry.remembered.moved(jump)
-                    entry.vantages = [jump.apply(vantage) for vantage in entry.vantages]
+                    entry.seen_from = [pose.then(jump) for pose in entry.seen_from]
                     entry.placed = tick
                     self.atlas.place(entry)
 

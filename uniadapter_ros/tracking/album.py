@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from uniadapter_ros.objects.observation import Observation
+from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.tracking import change
 
 _MOST = 8  # views
@@ -55,12 +56,10 @@ class Album:
 
 
 def _alike(old: Observation, new: Observation) -> bool:
-    """Whether they are one view. A round part shows the same surface from all sides, but not the same print."""
+    """Whether they are one view. A round part has one shape from all sides, but not one print."""
     then, now = old.sample.viewpoint, new.sample.viewpoint
-    if then is not None and now is not None:
-        if then @ now < _OTHER_SIDE * np.linalg.norm(then) * np.linalg.norm(now):
-            return False
-    return change.unchanged(old, new)
+    other_side = then is not None and now is not None and unit(then) @ unit(now) < _OTHER_SIDE
+    return not other_side and change.unchanged(old, new)
 
 
 def _least_novel(views: list[Observation]) -> int:
