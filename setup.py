@@ -8,7 +8,7 @@ FINETUNE = ["peft", "POT"]
 NEWER_THAN_UBUNTUS = [
     "coverage>=7.6.1",  # numba imports it if it is there, and fails on an older one
     "packaging>=24.2",  # for setuptools
-    "pillow>=10.0.1",  # for compressed images, and for transformers
+    "pillow>=10.1",
 ]
 ROS = [
     "numpy<2; python_version < '3.13'",  # messages were compiled with NumPy 1 up to Kilted

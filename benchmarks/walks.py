@@ -1,4 +1,4 @@
-"""A simulated robot that drives laps through a real room scan, with a segmenter that renumbers every frame."""
+"""A simulated robot that drives laps through a real room scan. Its segmenter renumbers every frame."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from uniadapter_ros.geometry.visibility import camera_axes, direction
 _HEIGHT = 1.2  # metres, of the camera
 _PITCH = np.radians(-20)
 _HALF_VIEW = np.tan(np.radians([35, 27]))
-_RANGE = (0.4, 4.5)
+_RANGE = (0.4, 5.0)
 _RETINA = (48, 36)  # cells in which nearer points hide further ones; the scans are too sparse for more
 _THICKNESS = 0.2  # metres behind the nearest point of a cell that are still seen
 _LEAST_POINTS = 40  # that the segmenter needs
@@ -66,7 +66,7 @@ class Room:
         self, pose: Pose, stamp: int, walk: Walk, rng: np.random.Generator
     ) -> tuple[Frame, dict[str, int]]:
         xyz = (self.xyz - pose.translation) @ pose.rotation
-        rows = _visible(xyz, walk.occlusion)
+        rows = visible_rows(xyz, walk.occlusion)
         rows = rows[rng.random(len(rows)) < _KEPT]
         counts = np.bincount(self.instances[rows], minlength=self.instances.max() + 1)
         found = rng.permutation(np.flatnonzero(counts[1:] >= _LEAST_POINTS) + 1)
@@ -84,7 +84,7 @@ class Room:
         return Frame([cloud], stamp, "camera_optical_frame", believed), instances
 
 
-def _visible(xyz: np.ndarray, occlusion: bool) -> np.ndarray:
+def visible_rows(xyz: np.ndarray, occlusion: bool) -> np.ndarray:
     """The rows of the points that a camera at the origin of this optical frame sees."""
     rows = np.flatnonzero((xyz[:, 2] > _RANGE[0]) & (xyz[:, 2] < _RANGE[1]))
     places = xyz[rows, :2] / xyz[rows, 2:] / _HALF_VIEW

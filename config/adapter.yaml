@@ -142,6 +142,9 @@
     # The frame of all outputs. Empty: the input's own.
     # target_frame: ""
 
+    # How long teaching by id or click goes on collecting views (s).
+    # teach_seconds: 3.0
+
     # The cache file. Empty: one per node and encoder, under ROS_HOME.
     # cache_path: ""
 

@@ -43,7 +43,7 @@ def test_ids_stay_with_objects_when_upstream_renumbers_and_the_camera_moves(make
 
 
 def test_new_ids_mean_new_objects_unless_nothing_else_changed(make):
-    classifier = make()
+    classifier = make(remember=False)
     see(classifier, 0, trio(0))
     assert see(classifier, 1, row_of([shape(name) for name in ("stool", "table", "bowl")], [3, 4, 5])) == {
         "stool": "3",
@@ -96,7 +96,7 @@ def test_the_budget_serves_new_objects_first(make):
 
 
 def test_time_running_back_restarts_tracks_and_keeps_the_cache(make):
-    classifier = make()
+    classifier = make(remember=False)
     first = see(classifier, 50, Cloud(shape("chair")))
     assert see(classifier, 0, Cloud(shape("chair"))) != first
     assert classifier.recognizer.lead.learned().states["robust"].rows["counts"].sum() == 2
@@ -178,7 +178,7 @@ def test_colour_alone_shows_that_a_part_was_swapped(make):
 
 @pytest.mark.parametrize(("timeout", "same"), [(2, False), (60, True)])
 def test_track_timeout(make, timeout, same):
-    classifier = make(track_timeout=timeout)
+    classifier = make(track_timeout=timeout, remember=False)
     (first,) = watch(classifier, 1, shape("chair"))
     watch(classifier, 2, shape("table", at=(9, 0, 0)))
     assert (watch(classifier, 11, shape("chair", 1))[0].id == first.id) == same

@@ -16,7 +16,7 @@ from uniadapter_ros.cache.contents import Contents
 from uniadapter_ros.encoders import load_encoders
 from uniadapter_ros.encoders.base import Encoder, probe_clouds
 from uniadapter_ros.encoders.embedding import Embedding
-from uniadapter_ros.errors import ModelError, SettingError, UniAdapterError
+from uniadapter_ros.errors import ModelError, NoSuchObject, SettingError
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.frames import Frame
@@ -206,6 +206,15 @@ class Classifier:
             entries = self._memory.entries()
         for entry in entries:
             yield entry.remembered, self._belief_of(entry, self.recognizer)
+
+    def objects_near(self, place: np.ndarray, reach: float) -> list[Prediction]:
+        """Those of `objects` that come within about `reach` metres of a [3] place."""
+        settings, recognizer = self._state
+        with self._step:
+            entries = self._memory.near(place, reach)
+        return [
+            Prediction.remembered(e.remembered, self._belief_of(e, recognizer), settings) for e in entries
+        ]
 
     def search(self, text: str, limit: int = 10) -> list[Prediction]:
         """The remembered objects that match the words, best first. Each has its `match`."""
@@ -484,7 +493,7 @@ class Classifier:
             return [Specimen(view, track.spell.identity) for view in views]
         entry = self._memory.get(id)
         if entry is None or entry.missing:
-            raise UniAdapterError(f"no object has the id '{id}': an object's marker shows its id after a #")
+            raise NoSuchObject(f"no object has the id '{id}': an object's marker shows its id after a #")
         return [Specimen(entry.remembered.view.observation(entry.remembered.frame), entry)]
 
     def _file(self, path: str | Path) -> cache_file.CacheFile:

@@ -19,3 +19,7 @@ class ModelError(UniAdapterError):
 
 class StorageError(UniAdapterError):
     """A cache or bundle cannot be read or written."""
+
+
+class NoSuchObject(UniAdapterError):
+    """An id is neither tracked nor remembered."""

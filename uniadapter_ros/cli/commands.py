@@ -6,6 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from uniadapter_ros.cli import live
 from uniadapter_ros.cli.printing import print_json, print_table
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.settings import FIELDS, Settings
@@ -116,10 +117,14 @@ def replay(args: Namespace) -> int:
 
 
 def teach(args: Namespace) -> None:
+    if "id" in args or "click" in args:
+        live.teach(args)
+        return
     given = _given(args)
-    changes = {name: getattr(args, name, None) for name in ("folder", "name", "from_cache", "forget")}
+    changes = {name: getattr(args, name, None) for name in ("name", "from_cache", "forget")}
+    changes["folder"] = args.subject and Path(args.subject)
     if not any(changes.values()) and "list" not in args:
-        raise UniAdapterError("give a FOLDER, --from-cache, --forget or --list")
+        raise UniAdapterError("give a NAME with --id or --click, a FOLDER, --from-cache, --forget or --list")
     from uniadapter_ros.cli.teach import teach
 
     path, examples = teach(
@@ -130,6 +135,12 @@ def teach(args: Namespace) -> None:
     else:
         print(f"{path} holds {len(examples)} taught example(s)")
         print_table([list(example.values()) for example in examples])
+
+
+taught = live.taught
+rename = live.rename
+forget = live.forget
+search = live.search
 
 
 def prepare(args: Namespace) -> None:
@@ -173,5 +184,6 @@ def cache(args: Namespace) -> None:
             print(f"{adapter}: {sum(counts.values())} prototypes")
             print_table(list(counts.items()))
             print()
+    print(f"{summary['remembered']} remembered object(s)")
     print(f"{len(summary['taught'])} taught example(s)")
     print_table([list(example.values()) for example in summary["taught"]])

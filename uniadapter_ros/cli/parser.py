@@ -78,6 +78,11 @@ def _tf_option(option: Any) -> None:
     option("--tf", type=split_list, metavar="TOPICS", help="a bag's transforms, as in /r1/tf,/r1/tf_static")
 
 
+def _node_options(option: Any) -> None:
+    option("--node", default="/uniadapter", help="the node's full name")
+    option("--timeout", type=positive, default=30, help="seconds to wait for the node, a click or an answer")
+
+
 def _dataset_options(option: Any) -> None:
     _columns_option(option)
     option("--severity", type=int, choices=range(1, 9), metavar="1-5", help="of the corruptions (default 5)")
@@ -153,10 +158,24 @@ def build_parser() -> argparse.ArgumentParser:
     )
     option("--timeout", type=positive, default=60, help="seconds to wait for the node, and for each answer")
 
-    option = _command(commands, "teach", "Teach from a folder of class folders; list or forget examples.")
-    option("folder", nargs="?", type=Path, default=None, metavar="FOLDER")
+    option = _command(commands, "teach", "Teach an object that the running node sees, or teach from files.")
+    option(
+        "subject",
+        nargs="?",
+        default=None,
+        metavar="NAME|FOLDER",
+        help="with --id or --click, the object's name; otherwise a folder of class folders",
+    )
+    option("--id", help="of the object, as its marker shows it after the #")
+    option(
+        "--click",
+        nargs="?",
+        const="/clicked_point",
+        metavar="TOPIC",
+        help="wait for a click on the object with rviz's Publish Point",
+    )
     option("--cache", type=Path, help="the cache file (default: that of the node named by --node)")
-    option("--node", default="/uniadapter")
+    _node_options(option)
     option("--name", help="the class of every file in FOLDER")
     option(
         "--from-cache", type=Path, metavar="FILE", help="take over the examples of another encoder's cache"
@@ -164,6 +183,22 @@ def build_parser() -> argparse.ArgumentParser:
     _columns_option(option)
     option("--forget", metavar="NAME_OR_ID")
     option("--list", action="store_true", help="only list the examples")
+
+    option = _command(commands, "taught", "List what the running node has been taught.", settings=False)
+    _node_options(option)
+
+    option = _command(commands, "rename", "Rename a taught class in the running node.", settings=False)
+    option("old", metavar="NAME_OR_ID")
+    option("new", metavar="NEW_NAME")
+    _node_options(option)
+
+    option = _command(commands, "forget", "Have the running node forget a taught class.", settings=False)
+    option("name", metavar="NAME_OR_ID")
+    _node_options(option)
+
+    option = _command(commands, "search", "Ask the running node where an object is.", settings=False)
+    option("words", nargs="+", metavar="TEXT", help="as in: red mug")
+    _node_options(option)
 
     option = _command(
         commands, "finetune", "Fit a views encoder to a sensor with CLIPoint3D, and write a bundle."

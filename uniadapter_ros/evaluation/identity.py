@@ -32,7 +32,7 @@ class Identities:
         An object's final label is that of its commonest id that is remembered, or else that id's last.
         """
         owners = Counter(id for ids in self._ids.values() for id in ids)
-        objects = []
+        objects: list[dict[str, Any]] = []
         for thing, ids in self._ids.items():
             id = max(ids, key=lambda id: (id in (remembered or ()), ids[id]))
             objects.append(

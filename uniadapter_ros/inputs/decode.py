@@ -106,14 +106,20 @@ def from_columns(columns: Mapping[str, np.ndarray], settings: Settings, truth_fi
     return Cloud(xyz, rgb, ids, id_field or "", truth).measured()
 
 
-def pack(cloud: Cloud) -> tuple[list[dict[str, Any]], int, bytes]:
-    """The fields, point step and data of a little-endian PointCloud2 that holds `cloud`."""
+def pack(
+    cloud: Cloud, more: Mapping[str, np.ndarray] | None = None
+) -> tuple[list[dict[str, Any]], int, bytes]:
+    """The fields, point step and data of a little-endian PointCloud2 that holds `cloud`.
+
+    `more` are further fields of [n] whole numbers.
+    """
     columns = dict(zip("xyz", cloud.xyz.T.astype("<f4"), strict=True))
     if cloud.rgb is not None:
         channels = np.rint(unit_colours(cloud.rgb) * 255).astype("<u4")
         columns["rgb"] = (channels[:, 0] << 16 | channels[:, 1] << 8 | channels[:, 2]).view("<f4")
     if cloud.ids is not None:
         columns[cloud.id_field or ID_FIELDS[0]] = cloud.ids.astype("<i4")
+    columns |= {name: values.astype("<i4") for name, values in (more or {}).items()}
     fields = [
         {"name": name, "offset": 4 * n, "datatype": 5 if values.dtype.kind == "i" else 7, "count": 1}
         for n, (name, values) in enumerate(columns.items())

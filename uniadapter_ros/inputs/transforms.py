@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.inputs.links import HISTORY, SECOND, Link, Step, Values
@@ -129,6 +130,20 @@ class TransformTree:
             route = next((each for each in self._routes(frame, stamp, gravity_frame) if not each.stale), best)
         matrix = _levelled(route.matrix, up=best.matrix[2, :3])
         return Location(Pose(matrix[:3, :3], matrix[:3, 3], route.target), _staleness(best))
+
+    def between(self, frame: str, target: str, stamp: int, wait: float = 0) -> Pose:
+        """The pose of `frame` in any other. As in tf2, it raises if that is not known for this time."""
+        if frame.lstrip("/") == target.lstrip("/"):
+            return Pose(frame=target.lstrip("/"))
+        location = self.locate(frame, stamp, target, wait)
+        if location.pose is None:
+            raise CloudError(f"no transform from '{frame}' to '{target}' has come on /tf or /tf_static")
+        if location.warning:
+            raise CloudError(
+                f"the transform from '{frame}' to '{target}' is not known for the time of the frame. Check "
+                "that it is still published, and that it shares the sensor's clock (use_sim_time)"
+            )
+        return location.pose
 
     def _in_map(self, frame: str, stamp: int, target: str) -> Pose | None:
         """A localiser's last correction holds until its next, so a stale link will do."""

@@ -1,6 +1,5 @@
 """The remembered objects of one fixed frame, found by id or by place."""
 
-from uniadapter_ros.geometry.pose import Pose
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from weakref import ref
 
 import numpy as np
 
+from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.recognition.evidence import Belief
 from uniadapter_ros.recognition.recognizer import Recognizer
 from uniadapter_ros.recognition.remembered import Remembered

@@ -1,6 +1,5 @@
 """The object memory: tracks go in, and take their ids back when their objects are seen again."""
 
-from uniadapter_ros.geometry.pose import Pose
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from uniadapter_ros.encoders.embedding import Embedding
+from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.transforms import lasts
 from uniadapter_ros.memory import absence, growth, neighbours
 from uniadapter_ros.memory.atlas import Atlas, Entry
@@ -56,8 +56,18 @@ class ObjectMemory:
         """The fixed frame of `entries`; None until there has been one."""
         return self._world.frame
 
+    @property
+    def count(self) -> int:
+        """Of all objects that it holds, the missing ones included."""
+        return len(self._world)
+
     def entries(self) -> list[Entry]:
         return [entry for entry in self._world.atlas if not entry.missing]
+
+    def near(self, place: np.ndarray, reach: float) -> list[Entry]:
+        return [
+            entry for entry in self._world.atlas.meeting(np.array([place, place]), reach) if not entry.missing
+        ]
 
     def get(self, id: str) -> Entry | None:
         return self._world.atlas.get(id)

@@ -37,7 +37,7 @@ class Query(NamedTuple):
         return cls("" if thing in _ANYTHING else thing, colours)
 
     def classes_meant(self, classes: Sequence[ClassSpec]) -> tuple[list[int], bool]:
-        """The numbers of the classes that are the thing or kinds of it, and whether one is the thing itself."""
+        """The numbers of the classes that are the thing or kinds of it, and whether one is the thing."""
         table = everyday()
         row = table.row(self.thing)
         words = set(self.thing.split())

@@ -81,6 +81,7 @@ class Recall:
         self._bonds = bonds
         self._recognizer = recognizer
         self._upstream_decides = settings.track_ids == "upstream"
+        self._timeout = settings.track_timeout
         self._claimed: set[Entry] = set()
 
     def of(self, tracks: Sequence[Track]) -> list[Sighted]:
@@ -141,7 +142,8 @@ class Recall:
 
     def _consider(self, sighted: Sighted, candidate: Candidate) -> None:
         """Accept a fit, unless the view differs in a way that the sensor's pose does not explain."""
-        track, (entry, fit, jump) = sighted.track, candidate
+        track = sighted.track
+        entry, fit, _ = candidate
         if self._upstream_decides and track.latest.id and track.latest.id != entry.id:
             return
         lacking = self._lacking(candidate)
@@ -201,7 +203,8 @@ class Recall:
                 bond.entry.seen_from.clear()
                 self._claim(sighted, bond.entry)
                 return
-            if self._overlaps(track, bond.entry):
+            unseen = abs(self._glance.scene.frame.stamp - bond.entry.remembered.stamp) / 1e9
+            if unseen <= self._timeout and self._overlaps(track, bond.entry):
                 self.freed.add(bond.entry.id)
         if self._atlas.get(track.spell.id):
             track.spell.id = ""

@@ -47,7 +47,7 @@ class World:
         self._into_map: dict[str, Pose] = {}  # the last known, by frame
 
     def __len__(self) -> int:
-        return sum(map(len, self.atlases.values()))
+        return sum(map(len, list(self.atlases.values())))
 
     def __iter__(self) -> Iterator[Entry]:
         return (entry for atlas in self.atlases.values() for entry in atlas)

@@ -48,6 +48,8 @@ class Health:
             "classes": len(classifier.classes),
             "cache fill": "{}/{}".format(*classifier.fill),
             "taught examples": len(classifier.examples),
+            "remembered objects": classifier.memory.count,
+            "memory frame": classifier.memory.frame or "none",
             "views waiting for a slow encoder": classifier.waiting,
             "labels changed by adaptation (%)": round(
                 100 * counts["relabelled"] / max(counts["learned"], 1), 1

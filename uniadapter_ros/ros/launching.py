@@ -27,6 +27,7 @@ SETTINGS = (
     "segment",
     "segment_preset",
     "gravity_frame",
+    "target_frame",
 )
 ARGUMENTS = {
     "topic": "The PointCloud2 topic to listen on. Default: objects.",

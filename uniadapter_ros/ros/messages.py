@@ -1,30 +1,53 @@
 """Predictions as standard messages. Every number is cast: ROS setters corrupt other types silently."""
 
+from array import array
 from collections.abc import Sequence
 
-from geometry_msgs.msg import Pose
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Point32, PolygonStamped
+from sensor_msgs.msg import Image, PointCloud2, PointField
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection3D, Detection3DArray, LabelInfo, ObjectHypothesisWithPose, VisionClass
 
-from uniadapter_ros.geometry.boxes import Box
+from uniadapter_ros.geometry.cloud import Cloud, unit_colours
+from uniadapter_ros.geometry.pose import Pose
+from uniadapter_ros.inputs.decode import pack
+from uniadapter_ros.objects.scene import Scene
 from uniadapter_ros.prediction import Prediction
 
+NONE = -1  # the `track_id` of an id that is no such number, and the `class_id` of `unknown`
+_LARGEST_ID = 2**31 - 1
 
-def detections(header: Header, predictions: Sequence[Prediction]) -> Detection3DArray:
-    array = Detection3DArray(header=header)
-    for prediction in predictions:
-        detection = Detection3D(header=header, id=prediction.id)
-        if box := prediction.box:
-            _place(detection.bbox.center, box)
-            size = detection.bbox.size
-            size.x, size.y, size.z = box.size.tolist()
-        for label, probability in prediction.results:
-            result = ObjectHypothesisWithPose()
-            result.hypothesis.class_id, result.hypothesis.score = str(label), float(probability)
-            result.pose.pose = detection.bbox.center
-            detection.results.append(result)
-        array.detections.append(detection)
-    return array
+
+def time_of(stamp: int) -> Time:
+    seconds, nanoseconds = divmod(stamp, 10**9)
+    return Time(sec=seconds, nanosec=nanoseconds)
+
+
+def detection(header: Header, prediction: Prediction, into: Pose | None = None) -> Detection3D:
+    """`into` takes the prediction's frame into the header's, if that is another."""
+    message = Detection3D(header=header, id=prediction.id)
+    if box := prediction.box:
+        box = box.moved(into) if into else box
+        position, orientation = message.bbox.center.position, message.bbox.center.orientation
+        position.x, position.y, position.z = box.centre.tolist()
+        orientation.x, orientation.y, orientation.z, orientation.w = box.quaternion
+        size = message.bbox.size
+        size.x, size.y, size.z = box.size.tolist()
+    for label, probability in prediction.results:
+        result = ObjectHypothesisWithPose()
+        result.hypothesis.class_id = str(label)
+        result.hypothesis.score = float(probability)
+        result.pose.pose = message.bbox.center
+        message.results.append(result)
+    return message
+
+
+def detections(
+    header: Header, predictions: Sequence[Prediction], into: Pose | None = None
+) -> Detection3DArray:
+    return Detection3DArray(header=header, detections=[detection(header, each, into) for each in predictions])
 
 
 def label_info(names: Sequence[str], threshold: float) -> LabelInfo:
@@ -32,7 +55,46 @@ def label_info(names: Sequence[str], threshold: float) -> LabelInfo:
     return LabelInfo(class_map=classes, threshold=float(threshold))
 
 
-def _place(pose: Pose, box: Box) -> None:
-    position, orientation = pose.position, pose.orientation
-    position.x, position.y, position.z = box.centre.tolist()
-    orientation.x, orientation.y, orientation.z, orientation.w = box.quaternion
+def points(
+    header: Header, scene: Scene, predictions: Sequence[Prediction], names: Sequence[str], into: Pose | None
+) -> PointCloud2:
+    """All points of the scene's objects, each with its object's id, class and place among the detections."""
+    xyz = np.concatenate([np.zeros((0, 3), np.float32), *(c.xyz.take(rows, 0) for c, rows in scene.members)])
+    rgb = None
+    if scene.members and all(cloud.rgb is not None for cloud, _ in scene.members):
+        rgb = np.concatenate([unit_colours(np.take(cloud.rgb, rows, 0)) for cloud, rows in scene.members])  # type: ignore[arg-type]
+    numbers = {name: number for number, name in enumerate(names)}
+    of_objects = {
+        "track_id": [_number(prediction.id) for prediction in predictions],
+        "class_id": [numbers.get(prediction.label, NONE) for prediction in predictions],
+        "detection": list(range(len(predictions))),
+    }
+    counts = np.array([len(rows) for _, rows in scene.members], int)
+    columns = {name: np.repeat(values, counts) for name, values in of_objects.items()}
+    fields, step, data = pack(Cloud(into.apply(xyz) if into else xyz, rgb), columns)
+    message = PointCloud2(header=header, height=1, width=len(xyz), point_step=step, row_step=len(data))
+    message.fields = [PointField(**field) for field in fields]
+    message.data = array("B", data)
+    message.is_dense = True
+    return message
+
+
+def support(header: Header, scene: Scene, into: Pose | None) -> PolygonStamped:
+    """With no corners if the scene shows no support."""
+    message = PolygonStamped(header=header)
+    if scene.support:
+        corners = into.apply(scene.support.outline) if into else scene.support.outline
+        message.polygon.points = [Point32(x=x, y=y, z=z) for x, y, z in corners.tolist()]
+    return message
+
+
+def image(header: Header, rgb: np.ndarray) -> Image:
+    """From [H, W, 3] uint8."""
+    height, width, _ = rgb.shape
+    message = Image(header=header, height=height, width=width, encoding="rgb8", step=3 * width)
+    message.data = array("B", rgb.tobytes())
+    return message
+
+
+def _number(id: str) -> int:
+    return int(id) if id.isdecimal() and int(id) <= _LARGEST_ID else NONE

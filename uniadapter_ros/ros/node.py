@@ -1,11 +1,8 @@
 """The lifecycle node."""
 
 import gc
-import json
 import logging
 import threading
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -13,28 +10,19 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
-from std_msgs.msg import String
-from std_srvs.srv import Trigger
-from vision_msgs.msg import Detection3D, Detection3DArray, LabelInfo
-from visualization_msgs.msg import MarkerArray
+from vision_msgs.msg import LabelInfo
 
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.inputs.synchroniser import Capture, Record
 from uniadapter_ros.ros import diagnostics, launching, messages, parameters
 from uniadapter_ros.ros.inputs import LATCHED, SensorInput, check_topics
+from uniadapter_ros.ros.memory_output import MemoryTopics
+from uniadapter_ros.ros.outputs import Outputs
 from uniadapter_ros.ros.pipeline import Pipeline
+from uniadapter_ros.ros.serving import Requests
 from uniadapter_ros.ros.transform_input import TransformInput
 from uniadapter_ros.ros.worker import Worker
 from uniadapter_ros.settings import Settings
-
-_SERVICES: dict[str, Callable[[Pipeline], str]] = {
-    "reset_cache": lambda pipeline: pipeline.store.reset(),
-    "undo_reset": lambda pipeline: pipeline.store.undo_reset(),
-    "save_cache": lambda pipeline: pipeline.store.save(),
-    "load_cache": lambda pipeline: pipeline.store.load(),
-    "reset_tracks": Pipeline.reset_tracks,
-    "list_taught": lambda pipeline: json.dumps(pipeline.classifier.taught(), ensure_ascii=False),
-}
 
 _log = logging.getLogger(__name__)
 
@@ -61,27 +49,17 @@ class AdapterNode(LifecycleNode):
         self._show(Settings().updated(self._given))
         self.add_on_set_parameters_callback(self._on_parameters)
 
-        self.inputs, requests = MutuallyExclusiveCallbackGroup(), MutuallyExclusiveCallbackGroup()
+        self.inputs = MutuallyExclusiveCallbackGroup()
         self._transforms = TransformInput(self)
-        self._detections = self.create_publisher(Detection3DArray, "~/detections", 100)
-        self._markers = self.create_publisher(MarkerArray, "~/markers", 10)
+        self._outputs = Outputs(self)
+        self._memory_topics = MemoryTopics(self)
         self._label_info = self.create_publisher(LabelInfo, "~/label_info", LATCHED)
-        self._outcomes = self.create_publisher(DiagnosticStatus, "~/teach_result", 10)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        for name, request in _SERVICES.items():
-            self.create_service(Trigger, f"~/{name}", partial(self._serve, request), callback_group=requests)
-        for kind, name, lesson in (
-            (Detection3D, "teach", Pipeline.teach),
-            (String, "forget", Pipeline.forget),
-        ):
-            self.create_subscription(
-                kind, f"~/{name}", partial(self._learn, name, lesson), 100, callback_group=requests
-            )
+        self._requests = Requests(self, lambda: self.pipeline, self._announce)
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # these must tick when sim time does not
         self.create_timer(0.1, self._match_publishers, self.inputs, steady)
         self.create_timer(0.1, self._transforms.match_publishers, self.inputs, steady)
         self.create_timer(1.0, self._report, self.inputs, steady)
-        self.create_timer(0.1, self._keep_cache, requests, steady)
 
     def destroy_node(self) -> None:
         self._transforms.close()
@@ -90,7 +68,9 @@ class AdapterNode(LifecycleNode):
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
         try:
             check_topics(self, Settings().updated(self._given))
-            self.pipeline = Pipeline(self.get_fully_qualified_name(), self._given)
+            self.pipeline = Pipeline(
+                self.get_fully_qualified_name(), self._given, self._transforms.tree, self._memory_topics
+            )
         except Exception as error:  # rclpy would swallow it without a word
             _log.critical("cannot start: %s", error, exc_info=not isinstance(error, UniAdapterError))
             return TransitionCallbackReturn.FAILURE
@@ -102,7 +82,7 @@ class AdapterNode(LifecycleNode):
         assert self.pipeline
         classifier = self.pipeline.classifier
         tree = self._transforms.tree
-        worker = Worker(classifier, tree, self.pipeline.recent, self._detections, self._markers)
+        worker = Worker(classifier, tree, self.pipeline.recent, self._outputs)
 
         def receive(capture: Capture) -> None:
             self._transforms.poll()  # what was sent before the cloud is known before it
@@ -157,36 +137,6 @@ class AdapterNode(LifecycleNode):
                 return SetParametersResult(successful=False, reason=str(error))
             self._given |= changes
         return SetParametersResult(successful=True)
-
-    def _attempt(self, request: Callable[[Pipeline], str]) -> tuple[bool, str]:
-        if not (pipeline := self.pipeline):
-            return False, "the node is not configured"
-        before = pipeline.classifier.recognizer
-        try:
-            outcome = request(pipeline)
-        except Exception as error:
-            _log.error("%s", error, exc_info=not isinstance(error, UniAdapterError))
-            return False, str(error)
-        finally:
-            self._announce(pipeline)
-        if pipeline.classifier.recognizer is not before:
-            _log.info("%s", outcome)
-        return True, outcome
-
-    def _keep_cache(self) -> None:
-        if pipeline := self.pipeline:
-            pipeline.store.tick()
-            self._announce(pipeline)  # it may have taken in examples
-
-    def _serve(self, request: Callable[[Pipeline], str], _: Any, response: Any) -> Any:
-        response.success, response.message = self._attempt(request)
-        return response
-
-    def _learn(self, name: str, lesson: Callable[[Pipeline, Any], str], message: Any) -> None:
-        done, outcome = self._attempt(lambda pipeline: lesson(pipeline, message))
-        self._outcomes.publish(
-            diagnostics.status(name, DiagnosticStatus.OK if done else DiagnosticStatus.ERROR, outcome)
-        )
 
     def _announce(self, pipeline: Pipeline) -> None:
         """Publish the classes if they have changed."""

@@ -10,11 +10,13 @@ from uniadapter_ros.classifier import Classifier
 from uniadapter_ros.encoders import load_at_once
 from uniadapter_ros.encoders.sources import is_auto
 from uniadapter_ros.errors import UniAdapterError
-from uniadapter_ros.geometry.boxes import Box
-from uniadapter_ros.inputs.decode import stamp_of
+from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.ros.diagnostics import Health
 from uniadapter_ros.ros.latecomer import Latecomer
+from uniadapter_ros.ros.memory_output import MemoryOutput, MemoryTopics
 from uniadapter_ros.ros.recent import Recent
+from uniadapter_ros.ros.teaching import Teaching
 
 _PATIENCE = 0.2  # seconds to wait for a model that is being loaded
 
@@ -24,7 +26,9 @@ _log = logging.getLogger(__name__)
 class Pipeline:
     """Each request returns a sentence for the caller, or raises UniAdapterError."""
 
-    def __init__(self, node: str, given: Mapping[str, Any]) -> None:
+    def __init__(
+        self, node: str, given: Mapping[str, Any], tree: TransformTree, topics: MemoryTopics
+    ) -> None:
         with ExitStack() as undo:
             with Classifier.starting(*load_at_once(given)) as classifier:
                 self.store = CacheStore(classifier, node)
@@ -35,6 +39,8 @@ class Pipeline:
             _log.error("%s. The node runs, but cannot save its cache for now", self.store.problem)
         self.classifier = classifier
         self.recent = Recent()
+        self.teaching = Teaching(classifier, self.store, self.recent, tree)
+        self._memory_output = MemoryOutput(topics, classifier)
         _log.info(
             "%s, %d classes, adapter %s",
             classifier.description,
@@ -47,6 +53,7 @@ class Pipeline:
     def close(self) -> bool:
         """Save the cache. Returns whether no model is still being loaded."""
         idle = self._latecomer is None or self._latecomer.stop(_PATIENCE)
+        self._memory_output.stop()
         self.store.close()
         return idle
 
@@ -56,21 +63,14 @@ class Pipeline:
         else:
             self.classifier.update(**changes)
 
-    def teach(self, detection: Any) -> str:
-        if not detection.results:
-            raise UniAdapterError("give the right name as results[0].hypothesis.class_id")
-        name = detection.results[0].hypothesis.class_id
-        box = Box.from_message(detection.bbox)
-        centre = box.centre if box.size.any() else None
-        specimen = self.recent.find(stamp_of(detection), detection.id, detection.header.frame_id, centre)
-        with self.store.teaching():
-            example = self.classifier.teach(specimen, name)
-        return f"taught '{name}' as example {example}"
-
-    def forget(self, text: Any) -> str:
-        with self.store.teaching():
-            count = self.classifier.forget(text.data)
-        return f"forgot {count} example(s) of '{text.data}'"
+    def search(self, text: str) -> list[Prediction]:
+        settings = self.classifier.settings
+        if self.classifier.memory.frame is None or not (settings.remember and settings.tracking):
+            raise UniAdapterError(
+                "no objects are remembered: that needs `remember`, `tracking`, and input with a transform "
+                "to map, odom or world"
+            )
+        return self.classifier.search(text)
 
     def reset_tracks(self) -> str:
         self.classifier.reset_tracks()

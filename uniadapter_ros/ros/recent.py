@@ -12,6 +12,7 @@ from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.recognition.examples import Specimen
+from uniadapter_ros.tracking.tracker import MOST_CAMERAS
 
 _BUDGET = 128 << 20  # bytes
 _ENTRY_BYTES = 1024  # besides the arrays
@@ -27,6 +28,14 @@ class _Entry(NamedTuple):
     specimen: Specimen
 
 
+class Shown(NamedTuple):
+    """A camera's latest answer."""
+
+    frame_id: str
+    stamp: int
+    predictions: list[Prediction]
+
+
 class Recent:
     """The oldest go once they fill the budget. Detections of an unchanged object share its points."""
 
@@ -34,10 +43,16 @@ class Recent:
         self._entries: deque[_Entry] = deque()
         self._users: Counter[Observation] = Counter()
         self._bytes = 0
+        self._latest: dict[str, Shown] = {}  # by frame_id, the camera heard from last at the end
         self._lock = threading.Lock()
 
     def add(self, frame: Frame, predictions: Sequence[Prediction]) -> None:
         with self._lock:
+            before = self._latest.pop(frame.frame_id, None)
+            begun = before.predictions if before and frame.continues else []
+            self._latest[frame.frame_id] = Shown(frame.frame_id, frame.stamp, [*begun, *predictions])
+            if len(self._latest) > MOST_CAMERAS:
+                del self._latest[next(iter(self._latest))]
             for prediction in predictions:
                 centre = prediction.box.centre if prediction.box else np.zeros(3)
                 frame_id = frame.frame_id.lstrip("/")
@@ -48,10 +63,15 @@ class Recent:
             while self._bytes > _BUDGET:
                 self._release(self._entries.popleft().specimen.observation)
 
-    def find(self, stamp: int, id: str, frame_id: str = "", centre: np.ndarray | None = None) -> Specimen:
-        """The detection with this stamp and id. Its frame and its box's centre tell apart several."""
+    def latest(self) -> list[Shown]:
+        """The newest first."""
         with self._lock:
-            found = [entry for entry in self._entries if entry.stamp == stamp and entry.id == id]
+            return list(reversed(self._latest.values()))
+
+    def find(self, stamp: int, id: str, frame_id: str = "", centre: np.ndarray | None = None) -> Specimen:
+        """The detection with this stamp (0 for any) and id. Its frame and box's centre tell several apart."""
+        with self._lock:
+            found = [entry for entry in self._entries if stamp in (0, entry.stamp) and entry.id == id]
         described = f"id '{id}' and stamp {stamp // 10**9}.{stamp % 10**9:09}"
         if not found:
             raise UniAdapterError(
@@ -62,7 +82,7 @@ class Recent:
             found = [entry for entry in found if _lies_at(entry, centre)] or found
         newest = found[-1]
         several_cameras = any(entry.frame_id != newest.frame_id for entry in found)
-        # Unstamped frames all have one stamp, and then the newest is meant.
+        # With no stamp, the newest is meant.
         several_places = stamp and not all(
             _lies_at(entry, newest.centre) or _same_track(entry, newest) for entry in found
         )

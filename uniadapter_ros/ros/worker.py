@@ -3,17 +3,15 @@
 import logging
 import threading
 import time
-from typing import Any
-
-from std_msgs.msg import Header
 
 from uniadapter_ros.classifier import Classifier
 from uniadapter_ros.errors import CloudError, UniAdapterError
+from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.captures import read_capture
+from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.transforms import TRANSFORM_WAIT, TransformTree
-from uniadapter_ros.ros import messages
 from uniadapter_ros.ros.inbox import Delivery, Inbox
-from uniadapter_ros.ros.markers import Overlay
+from uniadapter_ros.ros.outputs import Outputs
 from uniadapter_ros.ros.recent import Recent
 
 _log = logging.getLogger(__name__)
@@ -22,14 +20,14 @@ _log = logging.getLogger(__name__)
 class Worker:
     """Runs from activation to deactivation. Whatever goes wrong costs one frame."""
 
-    def __init__(
-        self, classifier: Classifier, tree: TransformTree, recent: Recent, detections: Any, markers: Any
-    ) -> None:
+    def __init__(self, classifier: Classifier, tree: TransformTree, recent: Recent, outputs: Outputs) -> None:
         self.inbox = Inbox(classifier.counters)
         self.fault = self.warning = ""  # the latest of each, for diagnostics
         self.view_frame: str | None = None  # a fixed frame in which rviz can show the latest answer
-        self._classifier, self._tree, self._recent = classifier, tree, recent
-        self._detections, self._markers, self._overlay = detections, markers, Overlay()
+        self._classifier = classifier
+        self._tree = tree
+        self._recent = recent
+        self._outputs = outputs
         self._stopped = False
         self._thread = threading.Thread(target=self._run, name="worker", daemon=True)
         self._thread.start()
@@ -39,7 +37,7 @@ class Worker:
         self.inbox.close()
         self._thread.join(patience)
         self._stopped = True
-        self._markers.publish(self._overlay.clear())
+        self._outputs.clear()
         return not self._thread.is_alive() and self._classifier.close(patience)
 
     def _run(self) -> None:
@@ -64,19 +62,14 @@ class Worker:
                 self._report(error, 1)
             if frame is None:
                 return
+            into = self._into_target(frame)
             scene = classifier.find(frame)
             predictions = classifier.follow(scene, hurry=self.inbox.has_more)
             self._recent.add(frame, predictions)
             if self._stopped:
                 return
             with counters.timing("publish"):
-                header = Header(stamp=delivery.messages[0].header.stamp, frame_id=frame.frame_id)
-                array = messages.detections(header, predictions)
-                self._detections.publish(array)
-                if self._markers.get_subscription_count():
-                    self._markers.publish(
-                        self._overlay.draw(header, predictions, array.detections, frame.continues)
-                    )
+                self._outputs.publish(scene, predictions, classifier.classes, into)
         except Exception as error:
             self._report(error, remaining)
             return
@@ -89,6 +82,16 @@ class Worker:
             *(f"an object is unknown: {p.observation.problem}" for p in predictions if p.observation.problem),
         } - {""}:
             _log.warning("%s", warning)
+
+    def _into_target(self, frame: Frame) -> Pose | None:
+        """A frame that cannot be given in `target_frame` is refused, or a gripper would go astray."""
+        target = self._classifier.settings.target_frame
+        if not target:
+            return None
+        try:
+            return self._tree.between(frame.frame_id, target, frame.stamp, TRANSFORM_WAIT)
+        except CloudError as error:
+            raise CloudError(f"target_frame: {error}") from error
 
     def _report(self, error: Exception, lost: int) -> None:
         refused = isinstance(error, CloudError)

@@ -124,6 +124,9 @@ class NodeSettings:
     """What only the node has."""
 
     target_frame: str = setting("", "The frame of all outputs. Empty: the input's own.", node_only=True)
+    teach_seconds: float = setting(
+        3.0, "How long teaching by id or click goes on collecting views (s).", 0, 60, node_only=True
+    )
     cache_path: str = setting(
         "", "The cache file. Empty: one per node and encoder, under ROS_HOME.", node_only=True
     )

@@ -4,6 +4,8 @@ import colorsys
 import zlib
 from functools import lru_cache
 
+from anyascii import anyascii
+
 from uniadapter_ros.vocabulary.classes import UNKNOWN, class_key
 
 
@@ -14,3 +16,8 @@ def class_colour(name: str) -> tuple[float, float, float]:
         return 0.7, 0.7, 0.7
     code = zlib.crc32(class_key(name).encode())
     return colorsys.hsv_to_rgb((code & 0xFFFF) / 0x10000, 0.35 + 0.08 * (code >> 16 & 3), 1.0)
+
+
+def caption(label: str, confidence: float, id: str) -> str:
+    """In ASCII, since rviz has no other glyphs."""
+    return anyascii(f"{label} {confidence:.0%} #{id}")
