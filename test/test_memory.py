@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scenes import box
 from scipy.spatial.transform import Rotation
 from support import shape
-from views import Camera, Item
+from views import Camera, Item, bracket
 
 from benchmarks.memory import INDOOR, two_laps
 from benchmarks.walks import Room, Walk
@@ -327,9 +327,7 @@ def test_joined_surfaces_stay_within_their_limit_and_on_their_points(scale, far,
 def test_teaching_by_id_takes_the_views_of_a_turning_part(make):
     classifier = make(classes=[])
     camera = Camera(classifier)
-    part = Item(
-        "part", (1.2, 0, 0.8), points=np.r_[box((0.3, 0.06, 0.05)), box((0.05, 0.06, 0.2)) + [0.12, 0, 0]]
-    )
+    part = Item("part", (1.2, 0, 0.8), points=bracket())
     (id,) = camera.look([part]).values()
     assert len(classifier.teach_id(id, "bracket", collect=600)) == 1
     for yaw in np.radians(range(30, 360, 30)):

@@ -8,6 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import rclpy
+
+from uniadapter_ros.ros.outputs import Outputs
 
 pytest.importorskip("rclpy")
 
@@ -18,8 +21,8 @@ from rclpy.qos import ReliabilityPolicy
 from std_msgs.msg import String
 from support import row_of, shape
 from tf2_msgs.msg import TFMessage
-from vision_msgs.msg import Detection3D, Detection3DArray
-from visualization_msgs.msg import Marker, MarkerArray
+from vision_msgs.msg import Detection3D
+from visualization_msgs.msg import Marker
 
 from benchmarks.table_frames import CAMERA, segmented, table_frames
 from benchmarks.table_frames import NAMES as TABLE_NAMES
@@ -291,11 +294,11 @@ def test_invalid_parameters_stop_it_with_the_reason(graph, parameters, reason):
 
 def worker_on(graph, classifier):
     """The node's worker, in this process."""
-    outputs = (
-        graph.advertise(Detection3DArray, "/uniadapter/detections"),
-        graph.advertise(MarkerArray, "/uniadapter/markers"),
-    )
-    return Worker(classifier, TransformTree(), Recent(), *outputs)
+    node = rclpy.create_node("uniadapter", context=graph.context)
+    outputs = Outputs(node)
+    graph.until(lambda: node.count_subscribers("/uniadapter/detections"))
+    graph.pause(0.7)
+    return Worker(classifier, TransformTree(), Recent(), outputs)
 
 
 def test_an_encoder_error_costs_one_frame(graph, make, encoder, monkeypatch):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scenes import box
 from scipy.spatial.transform import Rotation
 from support import shape
 
@@ -22,6 +23,11 @@ class Item:
     def placed(self):
         xyz = shape(self.name, count=3000) if self.points is None else self.points
         return Rotation.from_euler("z", self.yaw).apply(xyz) + self.at
+
+
+def bracket():
+    """An L, which looks different from every side."""
+    return np.r_[box((0.3, 0.06, 0.05)), box((0.05, 0.06, 0.2)) + np.array([0.12, 0, 0])]
 
 
 class Camera:

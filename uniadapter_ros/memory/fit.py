@@ -35,6 +35,7 @@ class Fit(NamedTuple):
     conflict: bool  # they cannot be one unmoved object
     same: bool
     shift: np.ndarray | None = None  # [3] that had to be added to the view
+    recoloured: bool = False
 
     @property
     def is_plain(self) -> bool:
@@ -80,7 +81,7 @@ def _fit_in_place(view: Surface, vantage: np.ndarray | None, remembered: Remembe
     new = contact(view, surface)
     old = contact(surface, view)
     if _recoloured(view, surface, new):
-        return Fit(new.share, old.share, conflict=True, same=False)
+        return Fit(new.share, old.share, conflict=True, same=False, recoloured=True)
     overlap = max(new.share, old.share)
     if overlap >= NESTED:
         return Fit(new.share, old.share, conflict=False, same=True)

@@ -185,7 +185,7 @@ class ObjectMemory:
             entry = sighted.entry
             assert entry
             if sighted.candidates and not sighted.track.latest.problem:
-                for other in neighbours.settle(sighted, glance.surface_of(sighted.track.latest), seen):
+                for other in neighbours.settle(sighted, glance, seen):
                     if atlas.get(other.id) is other:
                         atlas.place(other)
                         self._note_change()

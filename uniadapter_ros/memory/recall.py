@@ -198,7 +198,7 @@ class Recall:
         track = sighted.track
         bond = self._bonds.get(track)
         if bond and self._is_free(bond.entry):
-            if track.spell.id == bond.entry.id and self._has_moved(track, bond):
+            if track.spell.id == bond.entry.id and self._has_moved(sighted, bond):
                 sighted.changed = True
                 bond.entry.seen_from.clear()
                 self._claim(sighted, bond.entry)
@@ -209,7 +209,10 @@ class Recall:
         if self._atlas.get(track.spell.id):
             track.spell.id = ""
 
-    def _has_moved(self, track: Track, bond: Bond) -> bool:
+    def _has_moved(self, sighted: Sighted, bond: Bond) -> bool:
+        track = sighted.track
+        if any(each.entry is bond.entry and each.fit.recoloured for each in sighted.candidates):
+            return False
         if self._glance.vantage is None or bond.identity is track.spell.identity or self._upstream_decides:
             return True
         entry = bond.entry
