@@ -1,19 +1,15 @@
 """`uniadapter replay`: plays a bag into the running node, frame by frame, and records its answers."""
 
 import logging
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.duration import Duration
-from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
-from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from tqdm import tqdm
 from vision_msgs.msg import Detection3DArray
@@ -36,6 +32,7 @@ from uniadapter_ros.inputs.topics import (
     lead_of,
     named_in,
 )
+from uniadapter_ros.ros.client import Client, connected
 from uniadapter_ros.ros.subscription import MESSAGE_TYPES
 from uniadapter_ros.settings import Settings
 
@@ -50,20 +47,21 @@ _log = logging.getLogger(__name__)
 class Player:
     """Sends the next frame only when the last is answered, so none is dropped or overtaken."""
 
-    def __init__(self, node: Node, target: str, timeout: float) -> None:
-        self._node, self._target, self._timeout = node, "/" + target.strip("/"), timeout
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._target = client.target
         self._stamps: set[int] = set()
         self._health: dict[str, str] = {}
         self._time = 0  # of the frame under way, in the bag
         self._times: dict[int, int] = {}  # by stamp; markers may come after the next frame has begun
         self._publishers: dict[str, Any] = {}
         self.output: BagWriter | None = None
-        node.create_subscription(DiagnosticArray, "/diagnostics", self._on_health, 10)
-        self._until(
+        client.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_health, 10)
+        self._client.until(
             lambda: bool(self._health),
             f"found no active node {self._target}: start it, or name it with --node",
         )
-        self._until(  # or the answers would depend on when it joins
+        self._client.until(  # or the answers would depend on when it joins
             lambda: self._health.get("image model") != "loading",
             f"{self._target} is still loading its image model: try again when that has joined",
         )
@@ -71,7 +69,7 @@ class Player:
 
     def connect(self, types: dict[Role, str]) -> None:
         """Publish messages of these types to the node's topics, and listen for its answers."""
-        node = self._node
+        node = self._client.node
         kinds = {
             self.topics[role]: (MESSAGE_TYPES[kind], _KEEP_ALL if role is Role.CLOUD else _ONE_AT_A_TIME)
             for role, kind in types.items()
@@ -87,22 +85,17 @@ class Player:
             Detection3DArray, f"{self._target}/detections", self._on_detections, 100, raw=True
         )
         node.create_subscription(MarkerArray, f"{self._target}/markers", self._on_markers, 100, raw=True)
-        self._until(
+        self._client.until(
             lambda: all(p.get_subscription_count() for p in self._publishers.values()),
             f"{self._target} did not connect",
         )
-        self._linger(1.0)  # a match on this side does not yet prove one on the node's
+        self._client.linger(1.0)  # a match on this side does not yet prove one on the node's
         self._baseline = dict(self._health)
 
     def reset(self) -> None:
-        """Have the node start as `evaluate` does: with nothing learned, and no tracks."""
-        for service in ("reset_cache", "reset_tracks"):
-            client = self._node.create_client(Trigger, f"{self._target}/{service}")
-            self._until(client.service_is_ready, f"{self._target} has no {service} service")
-            future = client.call_async(Trigger.Request())
-            self._until(future.done, f"{service} did not answer")
-            if not future.result().success:
-                raise UniAdapterError(future.result().message)
+        """Have the node start as `evaluate` does: with nothing learned or remembered, and no tracks."""
+        for service in ("reset_cache", "clear_objects", "reset_tracks"):
+            self._client.call(service)
 
     def play(self, moment: Moment) -> None:
         self._time, rejected = moment.clouds[-1].time, self.count("refused") + self.count("failed")
@@ -120,7 +113,7 @@ class Player:
         for record, data in [(record, serialized(record.message)) for record in leads]:
             self._send(self.topics[lead], record.message.__msgtype__, record.time, data)
         stamps = {stamp_of(record.message) for record in moment.clouds}
-        self._until(
+        self._client.until(
             lambda: (
                 bool(stamps & self._stamps)
                 or self.count("refused") + self.count("failed") >= rejected + len(moment.clouds)
@@ -128,15 +121,15 @@ class Player:
             f"{self._target} did not answer the frame stamped {min(stamps) / 1e9:.3f}",
         )
         if not stamps & self._stamps:
-            self._linger(0.1)
+            self._client.linger(0.1)
 
     def finish(self, sent: int) -> dict[str, int]:
         """What became of the messages, by the node's own count."""
         fates = ("answered", "dropped", "refused", "failed")
-        self._until(
+        self._client.until(
             lambda: sum(map(self.count, fates)) >= sent, f"{self._target} did not receive every message"
         )
-        self._linger(0.2)
+        self._client.linger(0.2)
         return {"sent": sent, **{fate: self.count(fate) for fate in fates}}
 
     def count(self, fate: str) -> int:
@@ -155,11 +148,11 @@ class Player:
             self._flush("/tf")
         if len(moving) < len(records):
             self._flush("/tf_static")
-            self._linger(0.3)
+            self._client.linger(0.3)
 
     def _flush(self, topic: str) -> None:
         """A large message can push others out of the transport's buffer, and resent they come too late."""
-        self._publishers[topic].wait_for_all_acked(Duration(seconds=self._timeout))
+        self._publishers[topic].wait_for_all_acked(Duration(seconds=self._client.timeout))
 
     def _send(self, topic: str, kind: str, time_: int, data: bytes) -> None:
         self._publishers[topic].publish(data)
@@ -182,18 +175,6 @@ class Player:
         for status in array.status:
             if status.name == self._target and status.values:
                 self._health = {pair.key: pair.value for pair in status.values}
-
-    def _until(self, condition: Callable[[], bool], failure: str) -> None:
-        deadline = time.monotonic() + self._timeout
-        while not condition():
-            if time.monotonic() > deadline:
-                raise UniAdapterError(f"{failure} (waited {self._timeout:g} s)")
-            rclpy.spin_once(self._node, timeout_sec=0.05)
-
-    def _linger(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        while time.monotonic() < end:
-            rclpy.spin_once(self._node, timeout_sec=0.02)
 
 
 def _to_play(bag: Bag, named: Topics, cloud_topic: str | None, listened: Topics) -> dict[Role, str]:
@@ -234,10 +215,9 @@ def replay(
         bag.topic_of(CLOUD, topic, "--topic")
     if output.exists():
         raise UniAdapterError(f"{output} exists already: choose another --output")
-    rclpy.init(args=[])
-    node = Node("uniadapter_replay")
-    try:
-        player, sent = Player(node, target, timeout), 0
+    with connected("uniadapter_replay", target, timeout) as client:
+        player = Player(client)
+        sent = 0
         topics = _to_play(bag, named_in(settings), topic, player.topics)
         player.connect({role: bag.types.get(name, CAMERA_INFO) for role, name in topics.items()})
         if reset:
@@ -247,6 +227,3 @@ def replay(
                 player.play(moment)
                 sent += len(moment.clouds)
             return player.finish(sent)
-    finally:
-        node.destroy_node()
-        rclpy.try_shutdown()
