@@ -2,11 +2,13 @@
 
 That baseline is eager, float32, layer by layer as published, one cloud at a time. It is given our
 compiled sampler and fused attention, so it is if anything faster than the authors' code.
-Weights are random: speed does not depend on them.
+Weights are random. Trained ones may allow less merging of tokens, so int8 is also timed without it.
 """
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,7 +18,7 @@ from benchmarks.timing import Row, side_by_side
 from uniadapter_ros.encoders import published
 from uniadapter_ros.encoders.base import Checkpoint, probe_clouds
 from uniadapter_ros.encoders.catalog import PUBLISHED, PatchModel
-from uniadapter_ros.encoders.layers import lookup_in
+from uniadapter_ros.encoders.layers import Lookup, lookup_in
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.numerics import unit
 
@@ -32,17 +34,22 @@ FAMILIES = (
 )
 
 
-def stand_in(model: PatchModel) -> Checkpoint:
-    """Random weights of the right shapes, which keep activations near unit size."""
+def random_weights() -> Lookup:
+    """Makes up each tensor that is asked for, such that activations stay near unit size."""
     generator = torch.Generator().manual_seed(0)
 
     def random(key: str, shape: tuple[int, ...]) -> Tensor:
         values = 2 * torch.rand(shape, generator=generator, device="cpu") - 1
         if len(shape) > 1:
-            return values * math.sqrt(3 / shape[1])
+            return values * math.sqrt(3 / math.prod(shape[1:]))
         return 0.1 * values + key.endswith(("weight", "running_var"))
 
-    return Checkpoint("stand-in", published.used_tensors(model, random))
+    return random
+
+
+def stand_in(model: PatchModel) -> Checkpoint:
+    """Random weights of the right shapes."""
+    return Checkpoint("stand-in", published.used_tensors(model, random_weights()))
 
 
 class Plain:
@@ -74,15 +81,17 @@ def rows(
         checkpoint = stand_in(MODELS[name])
         plain = Plain(MODELS[name], checkpoint, device)
         encoders = [published.build(MODELS[name], checkpoint, Settings(device=device))]
-        if encoders[0].dtype != torch.float32:
-            encoders.append(
-                published.build(MODELS[name], checkpoint, Settings(device=device, precision="float32"))
-            )
+        if encoders[0].thinned:
+            encoders.append(copy.copy(encoders[0]))
+            encoders[-1]._last_share = 1.0
         for clouds in (probe_clouds(batch, count) for batch in batches for count in points):
-            actions = [lambda each=each, clouds=clouds: each.encode(clouds) for each in (plain, *encoders)]
-            baseline, *times = side_by_side(*actions, rounds=5 if device == "cpu" else 20)
+            actions = [partial(each.encode, clouds) for each in encoders]
+            expected = plain.encode(clouds[:1])
+            baseline, *times = side_by_side(
+                partial(plain.encode, clouds), *actions, rounds=3 if device == "cpu" else 20
+            )
             for encoder, seconds in zip(encoders, times, strict=True):
-                cosine = (encoder.encode(clouds[:1]) * plain.encode(clouds[:1])).sum()
+                cosine = (encoder.encode(clouds[:1]) * expected).sum()
                 what = f"{encoder.description}, {len(clouds)} x {clouds.shape[1]} points, per object"
                 yield Row(
                     what,

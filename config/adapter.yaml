@@ -16,7 +16,7 @@
     # cpu, cuda, cuda:N, or auto for CUDA when present.
     # device: "auto"
 
-    # auto is half precision where the device is fast at it. (auto, float32, float16, bfloat16)
+    # auto is the fastest that agrees with float32 at start-up; float32 is exact; int8 is for CPUs. (auto, float32, float16, bfloat16, int8)
     # precision: "auto"
 
     # Most objects encoded at once.

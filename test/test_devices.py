@@ -13,7 +13,7 @@ import torch
 from torch.torch_version import TorchVersion
 
 from benchmarks.encoders import stand_in
-from uniadapter_ros.encoders import devices, graphs, published
+from uniadapter_ros.encoders import devices, fast_path, graphs, published
 from uniadapter_ros.encoders.base import probe_clouds
 from uniadapter_ros.encoders.catalog import MODELS
 from uniadapter_ros.errors import ModelError, SettingError
@@ -71,10 +71,43 @@ def test_another_error_leaves_the_batch_alone(small, monkeypatch):
 )
 def test_graphs_shrink_or_go_and_the_fast_path_stays(small, monkeypatch, room, error, sizes):
     limited = failing_above(room, error, graphs.FixedBatches, lambda given: given[2])
-    monkeypatch.setattr(published, "FixedBatches", limited)
-    captured = small._captured(probe_clouds(1, 2048))
+    monkeypatch.setattr(fast_path, "FixedBatches", limited)
+    captured = small._captured(small._example())
     assert (captured and captured.sizes) == sizes
     assert small.fast
+
+
+def test_a_graph_that_replays_its_recorded_input_is_not_used(small, monkeypatch, caplog):
+    class Stuck(graphs.FixedBatches):
+        def __call__(self, *batch):
+            return self._runs[len(batch[0])]()
+
+    monkeypatch.setattr(fast_path, "FixedBatches", Stuck)
+    assert small._captured(small._example()) is None
+    assert "gives another result" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("machine", "flags", "expected"),
+    [
+        ("x86_64", "avx2", "int8 float32"),
+        ("x86_64", "avx2 avx512_vnni avx512_bf16", "int8 bfloat16 float32"),
+        ("x86_64", "sse4_2", "float32"),
+        ("aarch64", "asimd asimddp", "float32"),
+        ("aarch64", "asimd i8mm bf16", "bfloat16 float32"),
+    ],
+)
+def test_auto_tries_what_the_processor_is_fast_at(monkeypatch, machine, flags, expected):
+    monkeypatch.setattr(devices.platform, "machine", lambda: machine)
+    monkeypatch.setattr(devices, "_cpu_flags", lambda: set(flags.split()))
+    tried = devices.dtypes_to_try("auto", torch.device("cpu"))
+    assert list(map(devices.dtype_name, tried)) == expected.split()
+
+
+def test_a_gpu_is_never_given_int8():
+    assert devices.dtypes_to_try("auto", torch.device("cuda")) == [torch.float16, torch.float32]
+    with pytest.raises(SettingError, match="int8 is for the CPU"):
+        devices.dtypes_to_try("int8", torch.device("cuda"))
 
 
 def test_graphs_are_captured_on_one_stream_into_one_pool(monkeypatch):
@@ -88,6 +121,7 @@ def test_graphs_are_captured_on_one_stream_into_one_pool(monkeypatch):
     monkeypatch.setattr(graphs, "torch", Mock(cuda=cuda))
     recorder = graphs.Recorder(torch.device("cuda"))
     assert [len(recorder.capture(torch.neg, torch.ones(size))()) for size in (4, 2, 1)] == [4, 2, 1]
+    assert {call.kwargs["capture_error_mode"] for call in cuda.graph.call_args_list} == {"thread_local"}
     assert len({(call.kwargs["stream"], call.kwargs["pool"]) for call in cuda.graph.call_args_list}) == 1
 
 

@@ -159,7 +159,9 @@ def test_the_gpu_command_needs_only_four_libraries():
         "rosbags",
     ]
     code = f"import sys; sys.modules.update(dict.fromkeys({blocked})); from benchmarks import gpu; "
-    code += "sys.exit(len(gpu.check('cpu', ['openshape-vitb32'])))"
+    code += "sizes = {**gpu.views.VIT_B_16, 'num_hidden_layers': 1, 'image_size': 64}; "
+    code += "assert len(list(gpu.rows('cpu', ['openshape-vitb32'], sizes, [2]))) >= 10; "
+    code += "sys.exit('; '.join(gpu.check('cpu', ['openshape-vitb32'], sizes)) or 0)"
     assert (
         subprocess.run(
             [sys.executable, "-c", code], cwd=os.path.dirname(os.path.dirname(__file__))

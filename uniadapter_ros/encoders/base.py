@@ -15,7 +15,7 @@ from torch import Tensor
 
 from uniadapter_ros import __version__
 from uniadapter_ros.encoders.catalog import Model
-from uniadapter_ros.encoders.devices import is_out_of_memory, pick_device
+from uniadapter_ros.encoders.devices import dtype_name, is_out_of_memory, pick_device
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import CloudError, ModelError
 from uniadapter_ros.settings import PARTS, Settings
@@ -61,7 +61,7 @@ class Encoder(ABC):
 
     @property
     def description(self) -> str:
-        return f"{self.model.name} on {self.device} in {str(self.dtype).removeprefix('torch.')}"
+        return f"{self.model.name} on {self.device} in {dtype_name(self.dtype)}"
 
     @property
     def recipe(self) -> str:

@@ -1,13 +1,13 @@
 """Where, and in which precision, an encoder runs."""
 
 import logging
+import platform
 from pathlib import Path
 
 import torch
 
 from uniadapter_ros.errors import SettingError
 
-MIN_COSINE = 0.999  # between a fast path and float32
 # A desktop driver, a Jetson's, and the one that WSL passes through.
 _GPU_SIGNS = ("/proc/driver/nvidia/version", "/etc/nv_tegra_release", "/usr/lib/wsl/lib/libcuda.so")
 _NO_MEMORY_SIGNS = (
@@ -69,16 +69,32 @@ def _failure_on(device: str) -> str:
     return ""
 
 
-def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
-    """The type of the large matrix products."""
+def dtypes_to_try(precision: str, device: torch.device) -> list[torch.dtype]:
+    """Types for the large matrix products, the fastest first. The last is always float32."""
+    if precision == "int8" and device.type != "cpu":
+        raise SettingError(f"precision int8 is for the CPU, and device is {device}: use auto, or device cpu")
     if precision != "auto":
-        return getattr(torch, precision)
+        return list(dict.fromkeys([getattr(torch, precision), torch.float32]))
     if device.type == "cuda":
-        return torch.float16
-    return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
+        return [torch.float16, torch.float32]
+    native = {torch.int8: cpu_has_int8(), torch.bfloat16: cpu_has_bfloat16(), torch.float32: True}
+    return [dtype for dtype, present in native.items() if present]
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def cpu_has_int8() -> bool:
+    """Whether torch's int8 products are known to beat float32 here. On Arm they have not been tried."""
+    return platform.machine() == "x86_64" and "avx2" in _cpu_flags()
 
 
 def cpu_has_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 itself; emulation is slower than float32."""
+    return not _cpu_flags().isdisjoint({"avx512_bf16", "amx_bf16", "bf16"})
+
+
+def _cpu_flags() -> set[str]:
     info = Path("/proc/cpuinfo")
-    return info.exists() and not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(info.read_text().split())
+    return set(info.read_text().split()) if info.exists() else set()

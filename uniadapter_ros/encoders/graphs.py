@@ -15,8 +15,10 @@ class FixedBatches:
     def __init__(
         self, network: Callable[..., Tensor], examples: Sequence[Tensor], largest: int, device: torch.device
     ) -> None:
-        """`examples` are one valid [1, ...] tensor for each of the network's inputs."""
-        self._inputs = [x.expand(largest, -1, -1).to(device, copy=True).contiguous() for x in examples]
+        """`examples` are a valid batch for each of the network's inputs. Its first row fills the buffers."""
+        self._inputs = [
+            x[:1].expand(largest, *x.shape[1:]).to(device, copy=True).contiguous() for x in examples
+        ]
         self._staging = [torch.empty(x.shape, pin_memory=device.type == "cuda") for x in self._inputs]
         bind = Recorder(device).capture if device.type == "cuda" else partial
         # Largest first, so that the smaller graphs fit in its memory.
@@ -53,7 +55,10 @@ class Recorder:
                     network(*inputs)
             torch.cuda.current_stream().wait_stream(self._stream)
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
+            # Another thread may be answering frames on this GPU, and must not be refused meanwhile.
+            with torch.cuda.graph(
+                graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local"
+            ):
                 output = network(*inputs)
 
         def replay() -> Tensor:

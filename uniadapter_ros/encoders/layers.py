@@ -1,5 +1,6 @@
-"""The layers that the published encoders share, built straight from a checkpoint's tensors."""
+"""The layers that the transformers share, built straight from a checkpoint's tensors."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
@@ -7,10 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from uniadapter_ros.encoders.int8 import Int8Dense, Int8Product
 from uniadapter_ros.errors import ModelError
 
 Lookup = Callable[[str, tuple[int, ...]], Tensor]
-Norm = TypeVar("Norm", bound=nn.Module)
+Layer = TypeVar("Layer", bound=nn.Module)
+
+_NARROWEST_INT8 = 32  # inputs; a narrower layer reads coordinates, which need their precision
 
 
 def lookup_in(tensors: Mapping[str, Tensor]) -> Lookup:
@@ -19,7 +23,7 @@ def lookup_in(tensors: Mapping[str, Tensor]) -> Lookup:
     def lookup(key: str, shape: tuple[int, ...]) -> Tensor:
         if key not in tensors:
             raise ModelError(f"it has no tensor {key}")
-        if [n for n in tensors[key].shape if n != 1] != list(shape):
+        if [n for n in tensors[key].shape if n != 1] != [n for n in shape if n != 1]:
             raise ModelError(f"{key} has shape {list(tensors[key].shape)}, not {list(shape)}")
         return tensors[key]
 
@@ -49,7 +53,7 @@ class Weights:
         leaves = "weight", "bias", "running_mean", "running_var"
         return self._filled(nn.BatchNorm1d(width).eval(), name, width, *leaves)
 
-    def _filled(self, layer: Norm, name: str, width: int, *leaves: str) -> Norm:
+    def _filled(self, layer: Layer, name: str, width: int, *leaves: str) -> Layer:
         for leaf in leaves:
             getattr(layer, leaf).data = self.tensor(f"{name}.{leaf}", width)
         return layer
@@ -76,6 +80,44 @@ class Dense(nn.Module):
         assert following.running_var is not None
         scale = following.weight.data / (following.running_var + following.eps).sqrt()
         return Dense(self.weight * scale[:, None], following(self.bias[None])[0].detach())
+
+
+class Product(nn.Module):
+    """A linear layer with no bias, for the output of a ReLU."""
+
+    weight: Tensor
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("weight", weight.contiguous())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight)
+
+
+def shared_copy(network: Layer) -> Layer:
+    """A copy whose layers can be replaced. It shares the original's buffers."""
+    return copy.deepcopy(network, {id(buffer): buffer for buffer in network.buffers()})
+
+
+def own_buffers(network: nn.Module) -> None:
+    """Copy every buffer. A single one that is left in a checkpoint's file keeps all of that in memory."""
+    for layer in network.modules():
+        for name, buffer in layer.named_buffers(recurse=False):
+            setattr(layer, name, buffer.clone())
+
+
+def lower(network: nn.Module, dtype: torch.dtype) -> None:
+    """Make every linear layer within `network` multiply in `dtype`."""
+    for name, layer in network.named_children():
+        if not isinstance(layer, Dense | Product):
+            lower(layer, dtype)
+        elif dtype != torch.int8:
+            layer.to(dtype)
+        elif isinstance(layer, Product):
+            setattr(network, name, Int8Product(layer.weight))
+        elif layer.weight.shape[1] >= _NARROWEST_INT8:
+            setattr(network, name, Int8Dense(layer.weight, layer.bias))
 
 
 def side_by_side(*layers: Dense) -> Dense:
@@ -108,12 +150,20 @@ class Block(nn.Module):
         self.norm1, self.norm2 = norms
         self.mlp = nn.Sequential(*mlp)
 
-    def forward(self, x: Tensor, first_only: bool = False) -> Tensor:
-        """[B, T, C] -> [B, T, C], or [B, 1, C] when only the class token is wanted."""
-        q, k, v = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+    def heads_of(self, projected: Tensor) -> Tensor:
+        """The [B, T, 3 C] output of `qkv` -> [3, B, H, T, C / H] queries, keys and values."""
+        return projected.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+
+    def forward(self, x: Tensor, first_only: bool = False, bias: Tensor | None = None) -> Tensor:
+        """[B, T, C] -> [B, T, C], or [B, 1, C] when only the class token is wanted.
+
+        `bias` is added to the scores of attention.
+        """
+        q, k, v = self.heads_of(self.qkv(self.norm1(x)))
         if first_only:
             x, q = x[:, :1], q[:, :, :1]
-        x = x + self.out(functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        mixed = functional.scaled_dot_product_attention(q, k, v, None if bias is None else bias.to(q.dtype))
+        x = x + self.out(mixed.transpose(1, 2).flatten(2))
         return x + self.mlp(self.norm2(x))
 
 

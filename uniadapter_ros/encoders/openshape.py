@@ -33,10 +33,10 @@ class OpenShape(PatchTransformer):
         )
         self.head = head
 
-    def tokens(self, groups: Tensor, centres: Tensor) -> tuple[Tensor, Tensor | float]:
+    def tokens(self, groups: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
         inputs = torch.cat([groups[..., :3] - centres[:, :, None], groups], -1)
         features = self.patches(inputs.flatten(0, 1)).unflatten(0, centres.shape[:2])
-        return self.lift(torch.cat([centres, features.float()], -1)), 0.0
+        return self.lift(torch.cat([centres, features.float()], -1)), centres.new_zeros(1)
 
     def project(self, first: Tensor, others: Tensor) -> Tensor:
         return self.head(first)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from uniadapter_ros.encoders.layers import Dense, Weights
+from uniadapter_ros.encoders.layers import Dense, Product, Weights
 
 _CACHE_ROWS = 1024  # points whose activations stay in a processor's cache
 
@@ -76,20 +76,23 @@ class _FoldedTwoStage(_Chunked):
     """The group's half of the concatenation is applied once a group, not once a point. The
     point's half follows a linear layer, so the two become one, of half the width."""
 
+    bias: Tensor
+
     def __init__(self, entry: Dense, widen: Dense, mix: Dense, final: Dense) -> None:
         super().__init__()
         group_half, own_half = mix.weight.chunk(2, 1)
         own = widen.then(Dense(own_half, mix.bias))
-        self.entry, self.widen, self.final = entry, widen, final
-        self.own = Dense(own.weight, torch.zeros_like(own.bias))
+        self.entry = entry
+        self.widen, self.own, self.final = (Product(layer.weight) for layer in (widen, own, final))
+        self.register_buffer("bias", final.bias)
         self.shared = Dense(group_half, own.bias + group_half @ widen.bias)
 
     def _chunk(self, groups: Tensor) -> Tensor:
         # Biases commute with the maximum, so they too are added once a group.
         hidden = self.entry(groups).relu_()
-        shared = self.shared((hidden @ self.widen.weight.T).amax(1, True))
-        mixed = (hidden @ self.own.weight.T).add_(shared).relu_()
-        return (mixed @ self.final.weight.T).amax(1) + self.final.bias
+        shared = self.shared(self.widen(hidden).amax(1, True))
+        mixed = self.own(hidden).add_(shared).relu_()
+        return self.final(mixed).amax(1) + self.bias
 
 
 class SetAbstraction(PatchNetwork):
@@ -110,10 +113,16 @@ class SetAbstraction(PatchNetwork):
 
 
 class _FoldedAbstraction(_Chunked):
+    middle_bias: Tensor
+    bias: Tensor
+
     def __init__(self, entry: Dense, middle: Dense, final: Dense) -> None:
         super().__init__()
-        self.entry, self.middle, self.final = entry, middle, final
+        self.entry = entry
+        self.middle, self.final = Product(middle.weight), Product(final.weight)
+        self.register_buffer("middle_bias", middle.bias)
+        self.register_buffer("bias", final.bias)
 
     def _chunk(self, groups: Tensor) -> Tensor:
-        hidden = self.middle(self.entry(groups).relu_()).relu_()
-        return ((hidden @ self.final.weight.T).amax(1) + self.final.bias).relu_()
+        hidden = self.middle(self.entry(groups).relu_()).add_(self.middle_bias).relu_()
+        return (self.final(hidden).amax(1) + self.bias).relu_()

@@ -1,7 +1,7 @@
 """Loading and running the ten published encoders."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uniadapter_ros.encoders.base import Checkpoint, Encoder, Viewpoints, probe_clouds
+from uniadapter_ros.encoders.base import Checkpoint, Viewpoints
 from uniadapter_ros.encoders.catalog import PUBLISHED, PatchModel
-from uniadapter_ros.encoders.devices import MIN_COSINE, is_out_of_memory, pick_dtype
+from uniadapter_ros.encoders.devices import dtypes_to_try
 from uniadapter_ros.encoders.embedding import Embedding
-from uniadapter_ros.encoders.graphs import FixedBatches
+from uniadapter_ros.encoders.fast_path import MIN_INT8_COSINE, FastEncoder, check_agreement
 from uniadapter_ros.encoders.layers import Lookup, Weights, lookup_in
 from uniadapter_ros.encoders.openshape import OpenShape
+from uniadapter_ros.encoders.probes import probe_objects
 from uniadapter_ros.encoders.transformer import PatchTransformer
 from uniadapter_ros.encoders.ulip import Ulip
 from uniadapter_ros.encoders.uni3d import Uni3D
@@ -27,6 +28,7 @@ from uniadapter_ros.support import checkpoints, hub
 
 _FEWEST_POINTS = 1024  # the fewest that the papers evaluate on; sparser clouds repeat points
 _FAR = 1e3  # where padding points lie, out of every group
+_LAST_SHARES = (0.1, 0.4)  # of the tokens, that merging leaves for the last block; tried in turn
 _CPU_TOKENS = 1024  # tokens a pass; larger batches fall out of the processor's cache
 
 _log = logging.getLogger(__name__)
@@ -106,63 +108,66 @@ def network_inputs(
     return torch.from_numpy(points), torch.from_numpy(np.stack(centres))
 
 
-class PublishedEncoder(Encoder):
-    """Runs the fast path if, at start-up, it reproduces the plain one."""
-
+class PublishedEncoder(FastEncoder):
     model: PatchModel
+    _network: PatchTransformer
 
     def __init__(self, model: PatchModel, checkpoint: Checkpoint, settings: Settings) -> None:
         super().__init__(model, checkpoint, settings)
         self.dimension = model.dimension
+        self._last_share = 1.0
         if self.device.type == "cpu":
             self.batch_size = min(self.batch_size, _CPU_TOKENS // model.groups)
+        self._probes = [_turned(cloud[: model.points], model.up) for cloud in probe_objects()]
         plain = network_of(model, lookup_in(checkpoint.tensors))
-        self._graphs: FixedBatches | None = None
-        self.fast = False
-        try:
-            self._network = plain.to(self.device)
-        except RuntimeError as error:
-            self._shrink(1, error)
-        probe = probe_clouds(1, 2048)
-        expected = self.encode(probe)
-        try:
-            self._accelerate(pick_dtype(settings.precision, self.device), probe, expected)
-        except (RuntimeError, ModelError) as error:
-            _log.warning("the fast path of %s failed, so the plain one is used: %s", model.name, error)
-            self._network, self._graphs, self.dtype = plain, None, torch.float32
+        # In float32 the fast path is the same function, which one shape shows as well as three.
+        exact = dtypes_to_try(settings.precision, self.device) == [torch.float32]
+        checked = self._probes[:1] if exact else self._probes
+        expected = self._choose(settings.precision, plain, lambda: self.encode(checked))
+        if self.dtype == torch.int8:
+            self._try_merging(expected)
 
     @property
-    def description(self) -> str:
-        return super().description + ("" if self.fast else ", plain path")
+    def thinned(self) -> bool:
+        return self._last_share < 1
 
-    def _accelerate(self, dtype: torch.dtype, probe: np.ndarray, expected: np.ndarray) -> None:
-        self._network, self.dtype = self._network.accelerated(dtype), dtype
-        if self.device.type == "cuda":
-            self._graphs = self._captured(probe)
-        for size in self._graphs.sizes if self._graphs else [1]:
-            cosine = float((self.encode(probe.repeat(size, 0)) @ expected[0]).min())
-            if not cosine >= MIN_COSINE:
-                raise ModelError(f"its cosine to float32 is {cosine:.4f}; try precision float32")
-        self.fast = True
+    @property
+    def recipe(self) -> str:
+        return f"{super().recipe} {self._last_share}" if self.thinned else super().recipe
 
-    def _captured(self, probe: np.ndarray) -> FixedBatches | None:
-        """Graphs of the largest batch that fits. With none, the fast path still beats the plain one."""
-        examples = network_inputs(self._network, list(probe), self.model.points)
-        while True:
+    def _try_merging(self, expected: np.ndarray) -> None:
+        """Tokens are merged too, as far as int8's own limit still holds."""
+        for share in _LAST_SHARES:
+            self._last_share = share
             try:
-                with torch.inference_mode():
-                    return FixedBatches(self._network, examples, self.batch_size, self.device)
-            except RuntimeError as error:
-                if self.batch_size == 1 or not is_out_of_memory(error):
-                    _log.warning("%s runs without CUDA graphs: %s", self.model.name, error)
-                    return None
-                self._shrink(self.batch_size, error)
+                check_agreement(self.encode(self._probes), expected, MIN_INT8_COSINE)
+            except ModelError as error:
+                _log.debug("%s does not merge down to %s of its tokens: %s", self.model.name, share, error)
+            else:
+                return
+        self._last_share = 1.0
+
+    def _example(self) -> Sequence[Tensor]:
+        return network_inputs(self._network, self._probes[:2], self.model.points)
 
     def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
+        if self.dtype == torch.int8:
+            # Each alone: rounding would magnify the last bits by which a batch differs from one cloud.
+            merges = self.thinned and not parts
+            shares = np.geomspace(1, self._last_share, self.model.depth).tolist() if merges else []
+            outputs = [
+                self._network(*network_inputs(self._network, [cloud]), parts, shares) for cloud in clouds
+            ]
+            return self._embeddings(torch.cat(outputs))
         if self._graphs and not parts and max(map(len, clouds)) <= self.model.points:
             return self._embeddings(self._graphs(*network_inputs(self._network, clouds, self.model.points)))
         inputs = (tensor.to(self.device) for tensor in network_inputs(self._network, clouds))
         return self._embeddings(self._network(*inputs, parts))
+
+
+def _turned(cloud: np.ndarray, up: str) -> np.ndarray:
+    """An [n, 6] cloud with +Z up, turned so that `up` is."""
+    return cloud[:, [1, 2, 0, 3, 4, 5]] if up == "y" else cloud
 
 
 build = PublishedEncoder

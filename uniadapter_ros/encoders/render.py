@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from uniadapter_ros.geometry.visibility import camera_axes, draw_triangle
+from uniadapter_ros.geometry.visibility import camera_axes
 from uniadapter_ros.support.numerics import kernel, unit
 
 # Tuned on the ModelNet40 training split, ycb and restaurant_sim. Smooth beats detailed.
@@ -20,7 +20,10 @@ BLUR = 3.5  # of the surface normals, in pixels
 BASE, AMBIENT, DEPTH_SHADE = 0.8, 0.5, 0.55
 COLOUR_SHADE, EXPOSE = 0.7, 0.9
 _EMPTY = 1e9
-_LIGHT = unit(np.array([0.35, 0.6, 0.7]))  # from above the camera's left shoulder
+_NO_AREA = 1e-6  # square pixels
+_MARGIN = 18  # pixels around the object that the blurs can reach
+_LANES = 32  # pixels that one round of a vectorised loop takes
+_LIGHT = unit(np.array([0.35, 0.6, 0.7], np.float32))  # from above the camera's left shoulder
 
 
 class Surface:
@@ -41,48 +44,100 @@ class Surface:
         middle = (view.min(0) + view.max(0)) / 2
         scale = FILL * size / max(np.ptp(view, axis=0)[:2].max(), 1e-6)
         spacing = self._spacing * scale
-        depth = _rasterise((view - middle) * scale + size / 2, self._neighbours, REACH * spacing, size)
+        pixels = (view - middle) * scale + size / 2
+        depth = np.full((size, size), _EMPTY, np.float32)
+        scratch = np.empty((3, size * size + _LANES), np.float32)
+        _rasterise(pixels, self._neighbours, REACH * spacing, depth, scratch)
+
+        # Only the object and its margin are worked on. The rest stays white.
+        left, top = np.maximum(pixels.min(0)[:2].astype(int) - _MARGIN, 0)
+        right, bottom = pixels.max(0)[:2].astype(int) + _MARGIN
         # Close the pinholes that random sampling leaves.
-        depth = ndimage.grey_opening(depth, size=min(2 * int(CLOSE * spacing) + 1, 15))
+        depth = ndimage.grey_opening(depth[top:bottom, left:right], min(2 * int(CLOSE * spacing) + 1, 15))
         covered = depth < _EMPTY
         rows, columns = ndimage.distance_transform_edt(~covered, return_distances=False, return_indices=True)
-        shade = _shade(depth[rows, columns])[..., None]
+        nearest_covered = rows * depth.shape[1] + columns
+        shade = _shade(depth.take(nearest_covered), size)
         colour = BASE * shade
         if self._rgb is not None:
-            places = np.column_stack([*np.nonzero(covered)[::-1], depth[covered]])
-            near = self._tree.query(((places - size / 2) / scale + middle) @ axes, [1, 2])[1]
-            colour = np.zeros((size, size, 3))
-            colour[covered] = self._rgb[near].mean(1)
-            colour *= np.clip(EXPOSE / (np.quantile(self._rgb.max(1), 0.95) + 1e-6), 1, 2)
-            colour = ndimage.gaussian_filter(colour[rows, columns], (0.7, 0.7, 0)) * (
-                1 + COLOUR_SHADE * (shade - 0.7)
-            )
-        opacity = np.clip((ndimage.gaussian_filter(covered.astype(float), 1.2) - 0.15) / 0.3, 0, 1)[..., None]
-        return np.broadcast_to(np.clip(opacity * colour + 1 - opacity, 0, 1), (size, size, 3)).astype(
-            np.float32
-        )
+            rows, columns = np.nonzero(covered)
+            places = np.column_stack([columns + left, rows + top, depth[covered]])
+            paint = np.zeros((3, depth.size), np.float32)
+            paint[:, covered.ravel()] = self._colours(((places - size / 2) / scale + middle) @ axes).T
+            colour = ndimage.gaussian_filter(paint.take(nearest_covered, 1), (0, 0.7, 0.7))
+            colour *= 1 + COLOUR_SHADE * (shade - 0.7)
+        opacity = np.clip((ndimage.gaussian_filter(covered.astype(np.float32), 1.2) - 0.15) / 0.3, 0, 1)
+        planes = np.ones((3, size, size), np.float32)
+        planes[:, top:bottom, left:right] = np.clip(opacity * colour + 1 - opacity, 0, 1)
+        return planes.transpose(1, 2, 0)
+
+    def _colours(self, places: np.ndarray) -> np.ndarray:
+        """The surface's [n, 3] colours at [n, 3] places, brightened if the cloud is dark."""
+        assert self._rgb is not None
+        first, second = self._tree.query(places, 2)[1].T
+        exposure = np.clip(EXPOSE / (np.quantile(self._rgb.max(1), 0.95) + 1e-6), 1, 2)
+        return (self._rgb.take(first, 0) + self._rgb.take(second, 0)) * (exposure / 2)
 
 
-def _shade(depth: np.ndarray) -> np.ndarray:
+def _shade(depth: np.ndarray, size: int) -> np.ndarray:
     """Brightness of a matte surface that also darkens with distance."""
     down, across = (ndimage.gaussian_filter(np.clip(g, -4, 4), BLUR) for g in np.gradient(depth))
-    light = np.abs(unit(np.stack([-across, -down, np.ones_like(depth)], -1)) @ _LIGHT)
-    distance = (depth - depth.min()) / max(np.ptp(depth), len(depth) / 4)
+    light = np.abs(_LIGHT[2] - _LIGHT[0] * across - _LIGHT[1] * down) / np.sqrt(across**2 + down**2 + 1)
+    distance = (depth - depth.min()) / max(float(np.ptp(depth)), size / 4)
     return (AMBIENT + (1 - AMBIENT) * light) * (1 - DEPTH_SHADE * distance)
 
 
 @kernel
-def _rasterise(pixels: np.ndarray, neighbours: np.ndarray, reach: float, size: int) -> np.ndarray:
-    depth = np.full((size, size), _EMPTY)
-    for a in range(len(pixels)):
-        column, row = int(pixels[a, 0] + 0.5), int(pixels[a, 1] + 0.5)
-        depth[row, column] = min(depth[row, column], pixels[a, 2])
-        for j in range(1, neighbours.shape[1], 2):
-            for k in range(j + 1, neighbours.shape[1]):
+def _rasterise(
+    p: np.ndarray, neighbours: np.ndarray, reach: float, depth: np.ndarray, scratch: np.ndarray
+) -> None:
+    """Lower `depth` under each point of `p` (column, row, depth) and under its fan of triangles.
+
+    A fan is drawn in a window of its own, laid out flat in `scratch`, so that a triangle is one long
+    loop with no branch, which vectorises.
+    """
+    xs, ys, zs = scratch[0], scratch[1], scratch[2]
+    zero, one, empty = np.float32(0), np.float32(1), np.float32(_EMPTY)
+    for a in range(len(p)):
+        ax, ay, az = p[a, 0], p[a, 1], p[a, 2]
+        column, row = int(ax + 0.5), int(ay + 0.5)
+        depth[row, column] = min(depth[row, column], az)
+        left, right, top, bottom = column, column, row, row
+        count = 0  # of the neighbours within reach, which come first
+        while count < neighbours.shape[1] and _squared(p, a, neighbours[a, count]) < reach * reach:
+            b = neighbours[a, count]
+            left, right = min(left, int(p[b, 0]) + 1), max(right, int(p[b, 0]))
+            top, bottom = min(top, int(p[b, 1]) + 1), max(bottom, int(p[b, 1]))
+            count += 1
+        width = right + 1 - left
+        for row in range(top, bottom + 1):
+            for column in range(left, right + 1):
+                at = (row - top) * width + column - left
+                xs[at], ys[at], zs[at] = column - ax, row - ay, empty
+        for j in range(1, count, 2):
+            for k in range(j + 1, count):
                 b, c = neighbours[a, j], neighbours[a, k]
-                if max(_squared(pixels, a, c), _squared(pixels, b, c)) < reach * reach:
-                    draw_triangle(pixels, a, b, c, depth)
-    return depth
+                bx, by, cx, cy = p[b, 0] - ax, p[b, 1] - ay, p[c, 0] - ax, p[c, 1] - ay
+                area = bx * cy - cx * by
+                if abs(area) < _NO_AREA or _squared(p, b, c) >= reach * reach:
+                    continue
+                vx, vy = np.float32(cy / area), np.float32(-cx / area)
+                wx, wy = np.float32(-by / area), np.float32(bx / area)
+                bz, cz = np.float32(p[b, 2] - az), np.float32(p[c, 2] - az)
+                start = (int(min(ay, min(p[b, 1], p[c, 1]))) + 1 - top) * width
+                end = (int(max(ay, max(p[b, 1], p[c, 1]))) + 1 - top) * width
+                # Unsigned, so that no index is checked for wrapping. Whole vectors leave no remainder.
+                for step in range(np.uint64((end - start + _LANES - 1) // _LANES * _LANES)):
+                    i = np.uint64(start) + step
+                    v = vx * xs[i] + vy * ys[i]
+                    w = wx * xs[i] + wy * ys[i]
+                    z = v * bz + w * cz if (v >= zero) & (w >= zero) & (v + w <= one) else empty
+                    zs[i] = z if z < zs[i] else zs[i]
+        for row in range(top, bottom + 1):
+            for column in range(left, right + 1):
+                lift = zs[(row - top) * width + column - left]
+                if lift < empty:
+                    depth[row, column] = min(depth[row, column], az + lift)
 
 
 @kernel

@@ -13,6 +13,7 @@ from uniadapter_ros.support import storage
 from uniadapter_ros.support.numerics import unit
 
 STYLE = Path(__file__).with_name("style.safetensors")
+MEASURED_ON = "84da77759a756f3d"  # the fingerprint of siglip-views
 COLOUR_CENTRING = 0.6  # coloured pictures are nearer to photographs, so part of their mean stays
 LOGIT_SPREAD = 1.8  # of every class's logit over unrelated shapes
 
@@ -21,12 +22,12 @@ class Style:
     """Changes nothing for an image model other than the one it was measured on."""
 
     def __init__(self, fingerprint: str) -> None:
-        facts, self._arrays = storage.read(STYLE, "style")
-        self._applies = facts["fingerprint"] == fingerprint
+        self.applies = fingerprint == MEASURED_ON
+        self._arrays = storage.read(STYLE, "style")[1] if self.applies else {}
 
     def views(self, embeddings: np.ndarray, coloured: bool) -> np.ndarray:
         """[V, d] embeddings without what all renderings share. They have no part along the grey mean."""
-        if not self._applies:
+        if not self.applies:
             return embeddings
         axis = unit(self._arrays["grey"])
         centred = embeddings - coloured * COLOUR_CENTRING * self._arrays["coloured"]
@@ -34,7 +35,7 @@ class Style:
 
     def classes(self, embeddings: np.ndarray) -> np.ndarray:
         """[K, d] unit class embeddings whose scores all spread alike."""
-        if not self._applies or len(embeddings) < 2:
+        if not self.applies or len(embeddings) < 2:
             return embeddings
         axis, spread = unit(self._arrays["grey"]), self._arrays["spread"].astype(np.float32)
         own = embeddings - embeddings.mean(0)

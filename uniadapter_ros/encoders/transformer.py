@@ -1,13 +1,14 @@
 """The shape that Uni3D, ULIP-2 and OpenShape have in common."""
 
-import copy
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from uniadapter_ros.encoders.base import part_tokens
 from uniadapter_ros.encoders.catalog import PatchModel
-from uniadapter_ros.encoders.layers import Block, Dense, Weights
+from uniadapter_ros.encoders.layers import Block, Weights, lower, shared_copy
+from uniadapter_ros.encoders.merging import Merger
 from uniadapter_ros.encoders.patches import PatchNetwork, TwoStagePointNet, group
 
 
@@ -28,7 +29,7 @@ class PatchTransformer(nn.Module):
         self.register_buffer("class_token", class_token)
         self._trimmed = False
 
-    def tokens(self, groups: Tensor, centres: Tensor) -> tuple[Tensor, Tensor | float]:
+    def tokens(self, groups: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
         """[B, G, C] tokens, and the [B, 1 + G, C] positions to add to them and the class token."""
         raise NotImplementedError
 
@@ -36,16 +37,28 @@ class PatchTransformer(nn.Module):
         """The [B, C] class token and [B, T, C] other tokens -> [B, d]."""
         raise NotImplementedError
 
-    def forward(self, points: Tensor, centres: Tensor, parts: bool = False) -> Tensor:
-        """[B, N, 6] points and [B, G, 3] centres -> [B, 1 + P, d]."""
+    def forward(
+        self, points: Tensor, centres: Tensor, parts: bool = False, shares: Sequence[float] = ()
+    ) -> Tensor:
+        """[B, N, 6] points and [B, G, 3] centres -> [B, 1 + P, d].
+
+        One cloud's tokens may be merged, so that these `shares` of them enter each block.
+        """
         groups = group(points, centres, self.model.group_size, self.model.radius)
         x, positions = self.tokens(groups, centres)
         x = torch.cat([self.class_token.expand(len(x), 1, -1), x], 1)
         trim = self._trimmed and self.reads_class_token_only and not parts
+        merger = Merger(x.shape[1], shares, fixed=1) if shares else None
+        x = x + positions
+        repeated = [positions] if self.positions_in_every_block else []
+        bias = None
         for n, block in enumerate(self.blocks):
-            if n == 0 or self.positions_in_every_block:
-                x = x + positions
-            x = block(x, trim and n == len(self.blocks) - 1)
+            if merger:
+                x, *repeated = merger.before_block(n, x, *repeated)
+                bias = merger.attention_bias
+            if n > 0 and repeated:
+                x = x + repeated[0]
+            x = block(x, trim and n == len(self.blocks) - 1, bias)
         outputs = [self.project(x[:, 0], x[:, 1:])]
         if parts:
             outputs += [self.project(part[:, 0], part) for part in part_tokens(x[:, 1:]).split(1, 1)]
@@ -53,11 +66,10 @@ class PatchTransformer(nn.Module):
 
     def accelerated(self, dtype: torch.dtype) -> "PatchTransformer":
         """A folded copy whose large products are in `dtype`. Unchanged tensors are shared."""
-        fast = copy.deepcopy(self, {id(buffer): buffer for buffer in self.buffers()})
+        fast = shared_copy(self)
         fast.patches, fast._trimmed = fast.patches.folded(), True
-        for layer in (*fast.patches.modules(), *fast.blocks.modules()):
-            if isinstance(layer, Dense):
-                layer.to(dtype)
+        lower(fast.patches, dtype)
+        lower(fast.blocks, dtype)
         return fast
 
 
@@ -77,7 +89,7 @@ class PointBert(PatchTransformer):
         )
         self.register_buffer("class_position", weights.tensor("cls_pos", model.width))
 
-    def tokens(self, groups: Tensor, centres: Tensor) -> tuple[Tensor, Tensor | float]:
+    def tokens(self, groups: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
         inputs = groups[..., :3] - centres[:, :, None]
         if self.model.colour:
             inputs = torch.cat([inputs, groups[..., 3:]], -1)

@@ -25,8 +25,8 @@ class EncoderSettings:
     device: str = setting("auto", "cpu, cuda, cuda:N, or auto for CUDA when present.", fixed=True)
     precision: str = setting(
         "auto",
-        "auto is half precision where the device is fast at it.",
-        choices=("auto", "float32", "float16", "bfloat16"),
+        "auto is the fastest that agrees with float32 at start-up; float32 is exact; int8 is for CPUs.",
+        choices=("auto", "float32", "float16", "bfloat16", "int8"),
         fixed=True,
     )
     batch_size: int = setting(16, "Most objects encoded at once.", 1, 256, fixed=True)
