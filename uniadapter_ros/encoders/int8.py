@@ -20,8 +20,8 @@ _ZERO = 128  # the unsigned byte that stands for a signed zero
 _HALF = torch.tensor(0.5)  # added, it makes truncation round
 _TINY = 1e-20  # the least step, so that zeros divide
 _USUAL_ROWS = 64
-_TRIAL_WIDTH = 256
-_SLOWEST = 10  # times float32; oneDNN's reference kernel, its last resort, is hundreds of times slower
+_TRIAL_WIDTH = 512
+_SLOWEST = 50  # times float32; oneDNN's reference kernel, its last resort, is hundreds of times slower
 
 
 class _Weights:

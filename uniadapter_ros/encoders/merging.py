@@ -39,7 +39,7 @@ class Merger:
         ]
 
     def _owners(self, tokens: Tensor, surplus: int) -> Tensor:
-        """[T]: the new index of each token, once up to `surplus` of the cheapest have joined their nearest."""
+        """[T]: the new index of each token, once up to `surplus` of them have joined their nearest."""
         products = tokens @ tokens.T
         squares = products.diagonal()
         # Ward's criterion: the squared error that joining two clusters adds.
