@@ -11,6 +11,7 @@ from uniadapter_ros.geometry.regions import Region, Window
 
 ID_FIELDS = ("instance_id", "instance", "cluster", "cluster_id", "object_id", "label")
 _ROW_SHAPES = {"xyz": (3,), "rgb": (3,), "ids": (), "truth": (), "pixels": (), "cells": ()}
+_SPANNED = 256  # points that show an object's extent
 _WIDEST = 4  # a grid more elongated than this is a LiDAR's sweep, not a camera's picture
 
 
@@ -75,6 +76,12 @@ class Cloud:
     def cells_of(self, rows: np.ndarray) -> np.ndarray:
         """Their places in the flattened grid."""
         return rows if self.cells is None else self.cells[rows]
+
+    def extent_of(self, rows: np.ndarray) -> list[int]:
+        """About how many pixels these rows span, down and across the grid."""
+        assert self.grid
+        cells = self.cells_of(rows[:: 1 + len(rows) // _SPANNED])
+        return [int(np.ptp(side)) + 1 for side in np.divmod(cells, self.grid[1])]
 
     def rows_in(self, window: Window) -> np.ndarray:
         """For each pixel of a window of the grid, the row of its point; -1 where it has been dropped."""

@@ -16,7 +16,7 @@ from uniadapter_ros.settings import Settings
 
 _SURROUNDINGS = 0.1  # share of a cloud's points that are of no object, from which it may show their support
 _LONE = 0.5  # share of a cloud in its only object, whose largest face is then no support
-_SPARSEST = 400  # pixels from a mask's first to its last, for each of its own; a sparser one is speckle
+_SPARSEST = 80  # pixels of a mask's bounding rectangle, for each of its own; a sparser one is speckle
 _LEAK = 0.3  # share of a part that cleaning must leave
 _MOST_SUPPORTS = 3
 
@@ -67,7 +67,7 @@ class Labelled:
 
     def _cleaned(self, id: str | None, rows: np.ndarray, camera: Pinhole, planes: list[Plane]) -> list[Group]:
         cloud = self.cloud
-        if not len(rows) or np.ptp(cloud.cells_of(rows[[0, -1]])) > _SPARSEST * len(rows):
+        if not len(rows) or np.prod(cloud.extent_of(rows)) > _SPARSEST * len(rows):
             return self._parts(id, self._measured(rows))
         kept = without_leaks(cloud, rows, camera, planes)
         parts = [kept]

@@ -21,6 +21,7 @@ _SLOPE = 1.0  # depth over width, up to which the border continues the core's su
 _STEP = 3.0  # pixel widths in front of the surroundings at which a part stands out
 _CLIFF = 6.0  # pixel widths of depth between neighbours, at an edge
 _OWN = 0.5  # share of a smooth surface in the mask, under which it is another thing's
+_WHOLE = 0.97  # likewise, from which one that reaches the core is all the object's
 _ALL_FLAT = 0.6  # share of the core that lies in the support, for an object that is flat
 _FLAT = 0.15  # share of a mask that does so clear of the rest, for one that has a flat part
 _GAP = 1.0  # in depth, over the object's side in the picture, beyond which lies something else
@@ -52,13 +53,11 @@ def without_leaks(cloud: Cloud, rows: np.ndarray, camera: Pinhole, planes: Seque
 
 def without_far_parts(cloud: Cloud, rows: np.ndarray, camera: Pinhole) -> np.ndarray:
     """Without what lies far behind or before the bulk of these rows, as a wall seen through a handle does."""
-    assert cloud.grid
     if not len(rows):
         return rows
     depths = camera.lens.heights(cloud.xyz.take(rows, 0))
     ordered = np.sort(depths)
-    pixels = cloud.cells_of(rows[:: 1 + len(rows) // 256])
-    side = max(map(np.ptp, np.divmod(pixels, cloud.grid[1]))) * ordered[len(rows) // 2] / camera.focal
+    side = max(cloud.extent_of(rows)) * ordered[len(rows) // 2] / camera.focal
     steps = np.diff(ordered)
     gaps = np.flatnonzero(steps > _STRAY_GAP * side)
     beyond = np.minimum(gaps + 1, len(rows) - gaps - 1)
@@ -94,7 +93,8 @@ def _attached(cutout: Cutout, own: np.ndarray, solid: np.ndarray, border: int, p
     far = np.float32(np.inf)
     # Just behind an edge lie the background and the points that a camera smears between the two.
     behind_edge = depth > _within(np.where(cutout.measured, depth, far), 1, np.minimum) + _CLIFF * pixel
-    own = own & ~_surroundings(cutout.inside, solid & ~behind_edge)
+    surfaces, shares = _surfaces(cutout.inside, solid & ~behind_edge)
+    own = own & (shares >= _OWN).take(surfaces)
     core = _core(cutout.inside, own & ~behind_edge, border)
     if not core.any():
         return own
@@ -104,18 +104,22 @@ def _attached(cutout: Cutout, own: np.ndarray, solid: np.ndarray, border: int, p
     continues = (depth > nearest - reach) & (depth < furthest + reach)
     around = _within(np.where(solid & ~cutout.inside, depth, far), border, np.minimum)
     stands_out = (depth < around - _STEP * pixel) & ~behind_edge
-    return own & (continues | stands_out)
+    whole = (shares >= _WHOLE) & (np.bincount(surfaces[core], minlength=len(shares)) > 0)
+    return own & (continues | stands_out | whole.take(surfaces))
 
 
-def _surroundings(inside: np.ndarray, smooth: np.ndarray) -> np.ndarray:
-    """The pixels of surfaces that lie mostly outside the mask, but for the one that has most of it."""
+def _surfaces(inside: np.ndarray, smooth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each pixel's smooth surface, and the share of each that lies inside the mask.
+
+    Neither number 0, of the other pixels, nor the surface with most of the mask counts as another thing's.
+    """
     surfaces, count = ndimage.label(smooth)
     held = np.bincount(surfaces[inside], minlength=count + 1)
-    foreign = held < _OWN * np.bincount(surfaces.ravel())
-    foreign[0] = False
     held[0] = 0
-    foreign[held.argmax()] = False
-    return foreign.take(surfaces)
+    shares = held / np.bincount(surfaces.ravel()).clip(1)
+    doubtful = [0, held.argmax()]
+    shares[doubtful] = shares[doubtful].clip(_OWN)
+    return surfaces, shares
 
 
 def _within(image: np.ndarray, radius: int, combine: Callable[..., np.ndarray]) -> np.ndarray:
