@@ -1,9 +1,13 @@
 import time
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from support import message, xyz_columns
 
-from uniadapter_ros.ros.inbox import Inbox
+from uniadapter_ros.inputs.bursts import BURST_PAUSE, LONE_OBJECTS
+from uniadapter_ros.ros import inbox as inbox_module
+from uniadapter_ros.ros.inbox import REPLAY_NODE, Inbox
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.counters import Counters
 
@@ -38,3 +42,85 @@ def test_under_overload_the_newest_whole_frame_wins():
 def test_burst_gap_decides_what_is_one_moment():
     burst = [message(ONE, stamp=1 + n / 100) for n in range(4)]
     assert [len(drained(burst, burst_gap=gap, max_wait=60)[0]) for gap in (0.005, 0.02)] == [4, 1]
+
+
+class Clocked:
+    """An inbox on a clock that moves only when it waits, or when it is told to."""
+
+    def __init__(self, monkeypatch):
+        self.now = 0.0
+        self.settings = Settings()
+        self.counters = Counters()
+        self.inbox = Inbox(self.counters)
+        monkeypatch.setattr(inbox_module, "time", SimpleNamespace(monotonic=lambda: self.now))
+        monkeypatch.setattr(self.inbox._changed, "wait", lambda seconds: self.sleep(seconds + 1e-9))
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+    def publishers(self, *names):
+        self.inbox.note_publishers([SimpleNamespace(node_name=n, endpoint_gid=n.encode()) for n in names])
+
+    def ask(self, *messages):
+        """The next frame, and whether it was waited for."""
+        for each in messages:
+            self.inbox.put(each, self.settings)
+        sent = self.now
+        return self.inbox.take(self.settings), self.now - sent >= BURST_PAUSE
+
+    def waits(self, count, columns=ONE, stamped=True, pause=0.1):
+        """For each of that many lone messages, whether it was waited for."""
+        waits = []
+        for _ in range(count):
+            self.sleep(pause)
+            waits.append(self.ask(message(columns, stamp=self.now if stamped else 0))[1])
+        return waits
+
+
+@pytest.fixture
+def clocked(monkeypatch):
+    result = Clocked(monkeypatch)
+    result.publishers("detector")
+    return result
+
+
+SHOWING = [True] * LONE_OBJECTS + [False] * 3
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+def test_a_publisher_that_has_shown_that_it_sends_no_bursts_is_answered_at_once(clocked, stamped):
+    assert clocked.waits(len(SHOWING), stamped=stamped) == SHOWING
+
+
+def test_a_burst_after_all_loses_nothing_and_is_waited_for_from_then_on(clocked):
+    clocked.waits(len(SHOWING))
+    burst = [message(ONE, stamp=50) for _ in range(4)]
+    first, waited = clocked.ask(burst[0])
+    assert first.messages == burst[:1] and not waited
+    rest, waited = clocked.ask(*burst[1:])
+    assert rest.messages == burst[1:] and rest.continues and waited
+    assert all(clocked.waits(3 * LONE_OBJECTS)) and not clocked.counters.counts["dropped"]
+
+
+def test_a_burst_that_is_still_queued_stays_whole(clocked):
+    clocked.waits(len(SHOWING))
+    burst = [message(ONE, stamp=50) for _ in range(4)]
+    frame, waited = clocked.ask(*burst)
+    assert frame.messages == burst and not frame.continues and waited
+
+
+def test_each_new_publisher_must_show_it_and_a_replay_is_always_waited_for(clocked):
+    clocked.waits(len(SHOWING))
+    clocked.publishers("detector", "another")
+    assert clocked.waits(len(SHOWING)) == SHOWING
+    clocked.publishers("another")
+    assert not any(clocked.waits(3))
+    clocked.publishers("another", REPLAY_NODE)
+    assert all(clocked.waits(3 * LONE_OBJECTS))
+
+
+def test_empty_clouds_and_hasty_frames_with_no_stamps_show_nothing(clocked):
+    clocked.waits(len(SHOWING), xyz_columns(np.ones((0, 3))))
+    assert all(clocked.waits(LONE_OBJECTS))
+    clocked.publishers("another")
+    assert all(clocked.waits(3 * LONE_OBJECTS, stamped=False, pause=0.01))

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from uniadapter_ros.inputs.topics import Role
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.counters import Counters
 
+REPLAY_NODE = "uniadapter_replay"
 _MAX_FRAMES = 256
 
 
@@ -35,6 +37,22 @@ class Inbox:
         self._bursts = Bursts()
         self._changed = threading.Condition()
         self._closed = False
+        self._publishers: set[bytes] = set()
+        self._always_waits = True
+
+    def note_publishers(self, publishers: Sequence[Any]) -> None:
+        """Say who publishes now, as `Node.get_publishers_info_by_topic` lists them.
+
+        Those that have shown that they send no bursts are answered at once. Should one come after all, its
+        first message may make a frame of its own. So a replay, which must make the frames that `evaluate`
+        makes, is always waited for.
+        """
+        ids = {bytes(publisher.endpoint_gid) for publisher in publishers}
+        with self._changed:
+            if ids - self._publishers:
+                self._bursts.forget_habits()
+            self._publishers = ids
+            self._always_waits = not ids or any(each.node_name == REPLAY_NODE for each in publishers)
 
     def put(self, message: Any, settings: Settings, capture: Capture | None = None) -> None:
         """Queue a cloud or a depth image, with the messages that go with it."""
@@ -81,7 +99,8 @@ class Inbox:
 
     def _whole_frames(self, now: float) -> int:
         """The last is not whole while the rest of its burst may still come."""
-        if self._frames and self._bursts.open and now - self._frames[-1].arrived < BURST_PAUSE:
+        waits = self._bursts.open and (self._always_waits or self._bursts.expected)
+        if self._frames and waits and now - self._frames[-1].arrived < BURST_PAUSE:
             return len(self._frames) - 1
         return len(self._frames)
 
