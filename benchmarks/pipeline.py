@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -135,17 +136,23 @@ class Probe:
         wait_for(node, self._publisher.get_subscription_count)
         time.sleep(0.1)
 
-    def round_trip(self, message: Any, copies: int = 1) -> float:
-        """Seconds to the first answer. Several copies are a burst."""
+    def round_trip(self, message: Any) -> float:
+        """Seconds to the answer."""
         time.sleep(0.02)
         self._answers.clear()
         self._second += 1
         message.header.stamp.sec = self._second
         start = time.perf_counter()
-        for _ in range(copies):
-            self._publisher.publish(message)
+        self._publisher.publish(message)
         wait_for(self._node, lambda: self._answers)
         return time.perf_counter() - start
+
+    def send_a_burst(self, message: Any) -> None:
+        """Of two messages, which may get one answer or two."""
+        for _ in range(2):
+            self._publisher.publish(message)
+        end = time.monotonic() + 0.5
+        wait_for(self._node, lambda: time.monotonic() > end)
 
     def latency(self, title: str, message: Any, rounds: int) -> Row:
         times = [self.round_trip(message) for _ in range(_SETTLING + rounds)]
@@ -160,7 +167,10 @@ def through_the_node() -> Iterator[Row]:
     one = as_message(crowd(1))
     with running_node("encoder:=builtin", "reuse:=false") as (node, _):
         probe = Probe(node)
-        yield probe.latency("1 object of 2,000 points", one, 100)
+        at_once = probe.latency("1 object of 2,000 points", one, 100)
+        probe.send_a_burst(one)
+        waiting = probe.latency("", one, 30)
+        yield replace(at_once, baseline=waiting.ours, against="once its publisher has sent a burst")
         for count, rounds in ((20, 100), (200, 20)):
             yield probe.latency(f"{count} objects of 2,000 points", as_message(crowd(count)), rounds)
         yield probe.latency("640 x 480 labelled cloud, 10 objects", image, 100)
