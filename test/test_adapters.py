@@ -456,3 +456,14 @@ def test_visitors_are_rare_and_a_move_changes_the_classes():
     assert len(before) == len(after) == 3 and not before & after
     for classes in (1, 2, 3):
         assert all(len(stream_order(order, labels % classes, 0)) for order in ("visitors", "moved"))
+
+
+def test_a_look_is_compared_with_the_classes_once_and_never_taken_for_another(make, monkeypatch):
+    classifier = make(adapter="none", use_size=False, reject_unknown=False)
+    adapter = classifier.recognizer.lead.adapter
+    compared = []
+    cosines = adapter.cosines
+    monkeypatch.setattr(adapter, "cosines", lambda vector: compared.append(vector) or cosines(vector))
+    names = ["chair", "table", "sofa"]
+    assert [prediction.label for prediction in classifier.classify(map(shape, names))] == names
+    assert len(compared) == len(names)

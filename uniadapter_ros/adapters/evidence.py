@@ -19,6 +19,7 @@ from uniadapter_ros.adapters.neighbourhood import (
     strangeness,
 )
 from uniadapter_ros.adapters.survey import DEBIAS, Prototypes, Survey, shares, survey
+from uniadapter_ros.support.numerics import kernel
 
 CANDIDATES = 8  # classes on which evidence is gathered
 _RECENT = 25.0  # distinct samples
@@ -162,6 +163,15 @@ class _Chances(NamedTuple):
     standard: np.ndarray
 
 
+class _Candidates(NamedTuple):
+    """The C classes on which evidence is gathered."""
+
+    classes: np.ndarray
+    logits: np.ndarray  # the sample's
+    is_first: np.ndarray
+    chances: _Chances
+
+
 EVIDENCE = (
     *Logits._fields,
     *(f"{labelling}_{field}" for labelling in _Chances._fields for field in Members._fields),
@@ -181,20 +191,19 @@ def read_cache(prototypes: Prototypes, placement: Placement, own: np.ndarray) ->
     usual = survey(prototypes, voters.lasting, count)
     chances = _chances(own, usual)
     taught = _taught(prototypes, placement, chances)
-    candidates = _candidates(prototypes, usual, voters, taught, chances)
-    theirs = _Chances(*(each[candidates] for each in chances))
-    is_first = own[candidates] == own[own.argmax()]
-    weights = np.array(voters).T
+    classes = _candidates(prototypes, usual, voters, taught, chances)
+    is_first = own[classes] == own[own.argmax()]
+    candidates = _Candidates(classes, own[classes], is_first, _Chances(*(each[classes] for each in chances)))
 
-    logits = _logits(candidates, own, is_first, theirs, prototypes, placement, usual, weights)
-    members = _members(candidates, is_first, theirs, prototypes, placement, usual, weights)
-    by_labelling = np.array(members).swapaxes(0, 1).reshape(-1, len(candidates))
-    lessons = _lessons(candidates, taught, placement) if taught else _NO_LESSONS[:, : len(candidates)]
+    logits = _logits(candidates, prototypes, placement, usual, voters)
+    members = _members(candidates, prototypes, placement, usual, voters)
+    by_labelling = np.array(members).swapaxes(0, 1).reshape(-1, len(classes))
+    lessons = _lessons(classes, taught, placement) if taught else _NO_LESSONS[:, : len(classes)]
     evidence = np.concatenate([logits, by_labelling, lessons]).T.astype(np.float32, order="C")
     variety = _variety(placement, usual, taught, count)
     familiarity = _familiarity(own, prototypes, placement, usual, voters, taught, near)
     statistics = np.array(variety + familiarity, np.float32)
-    return Reading(candidates, evidence, statistics, _paper_scores(evidence[:, _REMOTENESS]))
+    return Reading(classes, evidence, statistics, _paper_scores(evidence[:, _REMOTENESS]))
 
 
 def _paper_scores(remoteness: np.ndarray) -> np.ndarray:
@@ -269,23 +278,15 @@ def _candidates(
 
 
 def _logits(
-    candidates: np.ndarray,
-    own: np.ndarray,
-    is_first: np.ndarray,
-    chances: _Chances,
-    prototypes: Prototypes,
-    placement: Placement,
-    usual: Survey,
-    weights: np.ndarray,
+    candidates: _Candidates, prototypes: Prototypes, placement: Placement, usual: Survey, voters: _Voters
 ) -> Logits:
-    """`chances` are those of the candidates, and `weights` the [M, 8] voters."""
-    logits = own[candidates]
-    bias = usual.bias[candidates]
-    spread = usual.spread[candidates]
-    over = logits[:, None] - prototypes.logits.T[candidates]  # [C, M]
-    totals = _Voters(*(np.array([over, over * over, over > 0], np.float64) @ weights).transpose(2, 0, 1))
-    over_wide = totals.wide[0]
-    wide_variance = np.maximum(totals.wide[1] - over_wide * over_wide, 0.0) + 0.1 * spread * spread
+    classes, logits, is_first, chances = candidates
+    bias = usual.bias[classes]
+    spread = usual.spread[classes]
+    sums = np.empty((5, len(classes)))
+    _compare_logits(logits, classes, prototypes.logits, voters.lasting, voters.near, voters.wide, sums)
+    percentile, over_near, over_wide, wide_squares, over_record = sums
+    wide_variance = np.maximum(wide_squares - over_wide * over_wide, 0.0) + 0.1 * spread * spread
     views = int(prototypes.counts[placement.nearest]) if placement.novelty < REPEAT else 0
     log_chances = np.log(np.array(chances, np.float64) + TINY)
     return Logits(
@@ -294,36 +295,57 @@ def _logits(
         log_standard_chance=log_chances[2],
         is_first=is_first,
         bias=bias,
-        log_spread=np.log(spread * (len(own) / float(usual.spread.sum()))),
+        log_spread=np.log(spread * (len(usual.spread) / float(usual.spread.sum()))),
         standard_score=np.arcsinh((logits - bias) / spread),
-        percentile=totals.lasting[2],
-        over_record=np.arcsinh(over.min(1) / spread),
-        over_repeat=over[:, placement.nearest] * (views / (views + 1)),
-        over_near=totals.near[0],
+        percentile=percentile,
+        over_record=np.arcsinh(over_record / spread),
+        over_repeat=(logits - prototypes.logits[placement.nearest][classes]) * (views / (views + 1)),
+        over_near=over_near,
         over_wide=over_wide,
         wide_score=np.arcsinh(over_wide / np.sqrt(wide_variance)),
     )
 
 
+@kernel
+def _compare_logits(
+    own: np.ndarray,
+    classes: np.ndarray,
+    logits: np.ndarray,
+    lasting: np.ndarray,
+    near: np.ndarray,
+    wide: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for c in range(len(classes)):
+        percentile = over_near = over_wide = wide_squares = 0.0
+        over_record = np.inf
+        for i in range(len(logits)):
+            over = own[c] - logits[i, classes[c]]
+            percentile += lasting[i] * (over > 0)
+            over_near += near[i] * over
+            over_wide += wide[i] * over
+            wide_squares += wide[i] * over * over
+            over_record = over if over < over_record else over_record
+        sums[0, c], sums[1, c], sums[2, c] = percentile, over_near, over_wide
+        sums[3, c], sums[4, c] = wide_squares, over_record
+
+
 def _members(
-    candidates: np.ndarray,
-    is_first: np.ndarray,
-    chances: _Chances,
-    prototypes: Prototypes,
-    placement: Placement,
-    usual: Survey,
-    weights: np.ndarray,
+    candidates: _Candidates, prototypes: Prototypes, placement: Placement, usual: Survey, voters: _Voters
 ) -> Members:
-    """`chances` are those of the candidates, and `weights` the [M, 8] voters."""
-    column = candidates[:, None]
-    belonging = np.empty((3, len(candidates), len(weights)))  # how far each prototype bears each label
-    belonging[0] = prototypes.raw_labels == column
-    belonging[1] = prototypes.pseudo_labels.T[candidates] * usual.corrections[column] * usual.scales
-    belonging[2] = usual.standard_labels == column
-    own_belonging = np.array([is_first, chances.debiased, chances.standard])
-    totals = _Voters(*np.ascontiguousarray((belonging @ weights).transpose(2, 0, 1)))
+    classes, _, is_first, chances = candidates
+    weights = np.array(voters)
     typical = placement.offset + placement.variance + TINY  # the mean squared distance to a prototype
-    least = _least(belonging > 0.5, placement.distances, 2 * typical)
+    sums = np.zeros((3, len(weights), len(classes)))
+    least = np.full((3, len(classes)), 2 * typical)
+    _tally(prototypes.raw_labels, classes, weights, placement.distances, sums[0], least[0])
+    _tally(usual.standard_labels, classes, weights, placement.distances, sums[2], least[2])
+    # A debiased label is shared among the classes. For nearness, it counts where it gives over half.
+    belonging = prototypes.pseudo_labels.T[classes] * usual.corrections[classes, None] * usual.scales
+    sums[1] = weights @ belonging.T
+    least[1] = np.where(belonging > 0.5, placement.distances, np.inf).min(1, initial=2 * typical)
+    totals = _Voters(*np.ascontiguousarray(sums.swapaxes(0, 1)))
+    own_belonging = np.array([is_first, chances.debiased, chances.standard])
     return Members(
         log_share=np.log(totals.lasting + _FLOOR / 3),
         log_recent_share=np.log(totals.recent + _FLOOR),
@@ -337,11 +359,12 @@ def _members(
 
 
 def _lessons(candidates: np.ndarray, taught: _Taught, placement: Placement) -> Lessons:
-    belonging = taught.owners == candidates[:, None]  # [C, T]
     weights = np.array(taught.teachers)
-    totals = _Teachers(*weights @ belonging.T)
+    sums = np.zeros((len(weights), len(candidates)))
+    least = np.full(len(candidates), 2 * (placement.offset + placement.variance))
+    _tally(taught.owners, candidates, weights, taught.distances, sums, least)
+    totals = _Teachers(*sums)
     of_all = _Teachers(*weights.sum(1).tolist())
-    least = _least(belonging, taught.distances, 2 * (placement.offset + placement.variance))
     near_votes = totals.near / (of_all.near + 0.3)
     return Lessons(
         log_count=np.log1p(totals.sureness),
@@ -410,9 +433,22 @@ def _familiarity(
     )
 
 
-def _least(chosen: np.ndarray, distances: np.ndarray, most: float) -> np.ndarray:
-    """The least of the [M] distances that each row of [..., M] booleans chooses, and at most `most`."""
-    return np.where(chosen, distances, most).min(-1, initial=most)
+@kernel
+def _tally(
+    labels: np.ndarray,
+    classes: np.ndarray,
+    weights: np.ndarray,
+    distances: np.ndarray,
+    sums: np.ndarray,
+    least: np.ndarray,
+) -> None:
+    """Over the prototypes with each of C labels, add up their [W, M] weights and find the least distance."""
+    for i in range(len(labels)):
+        for c in range(len(classes)):
+            if labels[i] == classes[c]:
+                least[c] = distances[i] if distances[i] < least[c] else least[c]
+                for w in range(len(weights)):
+                    sums[w, c] += weights[w, i]
 
 
 def _over_nearest(distance: _Distance, placement: Placement) -> _Distance:

@@ -155,4 +155,21 @@ def _residuals(apart: np.ndarray) -> np.ndarray:
     scale = float(apart.sum()) / size**2 + TINY
     gram = size * scale - apart / 2
     gram.flat[:: size + 1] += _RIDGE * scale
-    return 1 / np.maximum(np.linalg.inv(gram).diagonal(), TINY)
+    _invert(gram)
+    return 1 / np.maximum(gram.diagonal(), TINY)
+
+
+@kernel
+def _invert(matrix: np.ndarray) -> None:
+    """In place, by sweeping. At this size a call of LAPACK costs more than the work."""
+    for pivot in range(len(matrix)):
+        factor = 1 / matrix[pivot, pivot]
+        matrix[pivot, pivot] = 1.0
+        for b in range(len(matrix)):
+            matrix[pivot, b] *= factor
+        for a in range(len(matrix)):
+            if a != pivot:
+                factor = matrix[a, pivot]
+                matrix[a, pivot] = 0.0
+                for b in range(len(matrix)):
+                    matrix[a, b] -= factor * matrix[pivot, b]
