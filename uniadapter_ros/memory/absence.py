@@ -7,8 +7,8 @@ from uniadapter_ros.memory.glance import VACATED, Glance
 
 PERIOD = 0.45  # seconds between two checks by one sensor
 
-_MOST_CHECKED = 12  # objects at a time
-_MOST_CONSIDERED = 256
+_MOST_CHECKED = 5  # objects at a time, besides those that the last check missed
+_MOST_CONSIDERED = 512
 _SEEN_THROUGH = 2  # successive checks that show an object gone, where the sensor sees what lay behind it
 _UNSEEN = 4  # and where it only reports nothing there, as a segmenter that misses an object also does
 _UNSEEN_SECONDS = 2.0
@@ -37,9 +37,11 @@ def _due(atlas: Atlas, glance: Glance) -> list[Entry]:
     if glance.vantage is None:
         return []
     glance.survey()
-    slots, middles = atlas.around(glance.vantage, glance.field.reach)
-    slots = slots[glance.field.holds(glance.pose.undo(middles))]
+    slots = atlas.around(glance.vantage, glance.field.reach)
     if len(slots) > _MOST_CONSIDERED:
         slots = np.random.default_rng(glance.tick).choice(slots, _MOST_CONSIDERED, replace=False)
-    unseen = [entry for entry in atlas.at(slots) if entry.tick < glance.tick and not entry.missing]
-    return sorted(unseen, key=lambda entry: (not entry.absences, entry.checked))[:_MOST_CHECKED]
+    in_view = atlas.at(slots[glance.field.holds(glance.pose.undo(atlas.middles(slots)))])
+    unseen = [entry for entry in in_view if entry.tick < glance.tick and not entry.missing]
+    suspects = [entry for entry in unseen if entry.absences]
+    others = sorted((entry for entry in unseen if not entry.absences), key=lambda entry: entry.checked)
+    return suspects + others[:_MOST_CHECKED]

@@ -97,10 +97,13 @@ class Atlas:
         """Those whose bounds come within `margin` of these [2, 3] bounds."""
         return self.at(self._slots_meeting(bounds[0] - margin, bounds[1] + margin))
 
-    def around(self, place: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
-        """The [n] slots of those within about `reach` of a place, and their [n, 3] middles."""
-        slots = self._slots_meeting(place - reach, place + reach)
-        return slots, self._bounds[..., slots].mean(0).T
+    def around(self, place: np.ndarray, reach: float) -> np.ndarray:
+        """The slots of those within about `reach` of a place."""
+        return self._slots_meeting(place - reach, place + reach)
+
+    def middles(self, slots: np.ndarray) -> np.ndarray:
+        """[n, 3]."""
+        return self._bounds[..., slots].mean(0).T
 
     def at(self, slots: np.ndarray) -> list[Entry]:
         return [self._by_slot[slot] for slot in slots.tolist()]

@@ -17,13 +17,13 @@ from uniadapter_ros.vocabulary.colours import colour_shares
 from uniadapter_ros.vocabulary.everyday import everyday
 
 _SHORTLIST = 200  # objects that are named afresh with the words among the classes
-_LEAST_MATCH = 0.002
-_LEAST_SHARE = 0.03  # of the best match
+_LEAST_MATCH = 0.03
+_LEAST_SHARE = 0.05  # of the best match
 _HEAD = 0.3  # how well any chair matches "wooden chair"
 _COLOUR_PROBES = 64
 _COLOURED = 0.5  # share of its points from which an object has a colour
-_NOT_COLOURED = 0.02  # how well an object of another colour matches,
-_NO_COLOUR = 0.3  # and one whose colour is not known
+_NOT_COLOURED = 0.08  # how well the right thing matches in another colour,
+_NO_COLOUR = 0.3  # and where its colour is not known
 
 
 def best_matches(
@@ -40,9 +40,11 @@ def best_matches(
     matches = np.ones(len(objects))
     for word in query.colours:
         matches *= _colour_matches(objects, word, _COLOURED / len(query.colours))
-    if query.thing == UNKNOWN:
+    if not query.thing:  # then colour is all that was asked for
+        matches[matches <= _NO_COLOUR] = 0
+    elif query.thing == UNKNOWN:
         matches *= _chances(len(objects), belief_of, [-1])
-    elif query.thing:
+    else:
         taught_only = map(ClassSpec, recognizer.names[len(recognizer.listed) :])
         meant, listed = query.classes_meant([*recognizer.listed, *taught_only])
         chances = _chances(len(objects), belief_of, meant)
