@@ -11,7 +11,7 @@ from benchmarks.adaptation_targets import METHODS, gains, labels_of, ordered
 from benchmarks.dense_adapter import DenseAdapter
 from uniadapter_ros import make_adapter
 from uniadapter_ros.adapters import uni_adapter
-from uniadapter_ros.cli.printing import print_table
+from uniadapter_ros.support.printing import print_table
 from uniadapter_ros.training.streams import Stream, with_view_noise
 
 

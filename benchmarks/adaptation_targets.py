@@ -18,9 +18,9 @@ from uniadapter_ros import make_adapter
 from uniadapter_ros.adapters import robust
 from uniadapter_ros.adapters.base import Adapter
 from uniadapter_ros.adapters.gate import GATE, Gate
-from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.evaluation.orders import DRAWN_ORDERS, stream_order
 from uniadapter_ros.support.numerics import unit
+from uniadapter_ros.support.printing import print_table
 from uniadapter_ros.training.streams import OUTSIDE, Stream, simulated_teacher
 
 METHODS = ("robust", "uni-adapter")

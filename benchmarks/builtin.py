@@ -8,9 +8,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from uniadapter_ros import Classifier, load_encoder
-from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.evaluation.archives import read_archive
 from uniadapter_ros.evaluation.metrics import Score
+from uniadapter_ros.support.printing import print_table
 from uniadapter_ros.training.augment import random_view, with_surroundings
 from uniadapter_ros.training.corpus import HELD_OUT_CLASSES, read_shapes
 from uniadapter_ros.vocabulary.presets import PRESETS

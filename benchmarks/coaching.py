@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks.real import add_arguments, score, stored_image_model
 from benchmarks.real_sets import RealSet, real_sets
 from uniadapter_ros import Classifier, load_encoder
-from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.encoders import load_at_once
 from uniadapter_ros.encoders.base import Encoder
+from uniadapter_ros.support.printing import print_table
 
 _SEEDS = 5
 _SETS = ("table top, Kinect", "household, other scans", "room furniture", "ground LiDAR")

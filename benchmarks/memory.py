@@ -9,10 +9,10 @@ import numpy as np
 
 from benchmarks.walks import Room, Walk
 from uniadapter_ros import Classifier
-from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.encoders import load_encoders
 from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.evaluation.identity import Identities
+from uniadapter_ros.support.printing import print_table
 from uniadapter_ros.vocabulary.classes import class_key
 from uniadapter_ros.vocabulary.presets import PRESETS
 

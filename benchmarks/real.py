@@ -12,11 +12,11 @@ from typing import Any
 
 from benchmarks.real_sets import RealSet, real_sets
 from uniadapter_ros import Classifier
-from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.encoders import load_at_once, load_encoder
 from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.evaluation.metrics import Score
 from uniadapter_ros.evaluation.stored import EmbeddingStore, StoredEncoder
+from uniadapter_ros.support.printing import print_table
 from uniadapter_ros.vocabulary.class_lists import parse_classes
 
 _PLAIN = {"use_size": False, "reject_unknown": False}

@@ -17,7 +17,6 @@ from benchmarks.shots import Shot
 from benchmarks.table_frames import CAMERA, back_projected
 from benchmarks.timing import Row, show, side_by_side
 from uniadapter_ros import Classifier, Cloud, Frame, Pose, Prediction
-from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.geometry.boxes import Box
 from uniadapter_ros.inputs.frames import read_frame
 from uniadapter_ros.inputs.recording import cloud_message
@@ -25,6 +24,7 @@ from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.objects.preparation import steadied
 from uniadapter_ros.objects.scene import Scene, find_objects
 from uniadapter_ros.settings import Settings
+from uniadapter_ros.support.printing import print_table
 
 SETS = {
     "washington_table": shots.washington,

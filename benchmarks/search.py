@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from uniadapter_ros import Classifier, Cloud, Frame, Pose
-from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.evaluation.archives import read_archive
+from uniadapter_ros.support.printing import print_table
 from uniadapter_ros.vocabulary.classes import class_key
 
 _SETS = ("vosch_kinect", "washington_apple_ball")

@@ -15,8 +15,8 @@ from benchmarks import teaching_sets
 from benchmarks.real import add_arguments, stored_image_model
 from benchmarks.teaching_sets import View
 from uniadapter_ros import Classifier, load_encoder
-from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.encoders.base import Encoder
+from uniadapter_ros.support.printing import print_table
 
 COLUMNS = ("other views", "other height", "pulled in", "of its class", "together", "height", "untaught")
 _PREFIX = "my "

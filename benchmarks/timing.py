@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from uniadapter_ros.cli.printing import print_table
+from uniadapter_ros.support.printing import print_table
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 from uniadapter_ros import Classifier, load_encoder
-from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.demo.scene import ROOM, Placed, scene_records
 from uniadapter_ros.inputs.frames import read_frame
 from uniadapter_ros.inputs.transforms import TransformTree
+from uniadapter_ros.support.printing import print_table
 
 # The demo's room with ten more objects, some of them small, distant or partly hidden.
 OBJECTS = (

@@ -13,10 +13,10 @@ from vision_msgs.msg import Detection3DArray
 
 from benchmarks.pipeline import as_message, running_node, wait_for
 from benchmarks.table_frames import CAMERA, NAMES, TableFrame, segmented, table_frames
-from uniadapter_ros.cli.printing import print_table
 from uniadapter_ros.geometry.boxes import Box
 from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.inputs.recording import serialized, transform_message
+from uniadapter_ros.support.printing import print_table
 
 PERIOD = 0.1  # seconds
 DWELL = 40  # frames of each scene

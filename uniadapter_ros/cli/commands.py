@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from uniadapter_ros.cli import live
-from uniadapter_ros.cli.printing import print_json, print_table
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.settings import FIELDS, Settings
+from uniadapter_ros.support.printing import print_json, print_table
 
 _DEMO_FRAMES = 50
 

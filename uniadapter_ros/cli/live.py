@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from uniadapter_ros.cli.printing import print_json, print_table
 from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.support.printing import print_json, print_table
 
 if TYPE_CHECKING:
     from uniadapter_ros.ros.asking import Operator

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from uniadapter_ros.demo.furniture import MESHES
+from uniadapter_ros.demo.furniture import MESHES, ODD_MESHES
 from uniadapter_ros.geometry.boxes import Box, upright_box
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
@@ -33,7 +33,7 @@ class Placed:
     @property
     def mesh(self) -> np.ndarray:
         turn = Rotation.from_euler("z", self.yaw, degrees=True).as_matrix()
-        return self.scale * MESHES[self.name] @ turn.T + [self.x, self.y, self.z]
+        return self.scale * (MESHES | ODD_MESHES)[self.name] @ turn.T + [self.x, self.y, self.z]
 
 
 ROOM = (
