@@ -18,7 +18,7 @@ from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.geometry.visibility import camera_axes
 from uniadapter_ros.support.printing import print_table
 
-_PART = Placed("pipe frame", 0.55, -0.75, yaw=20, colour=(0.95, 0.6, 0.1))
+_PART = Placed("pipe frame", 1.95, 1.0, 0.0, yaw=20, colour=(0.95, 0.6, 0.1))
 _WALK = np.arange(0, 3, 0.25)  # seconds
 _ROUNDS = 5
 _BATCHES = 4  # a round, each with one of every kind
@@ -41,7 +41,7 @@ def teach_a_part(stage: Stage, picture: Path) -> None:
     print(f'\n$ uniadapter teach "{_PART.name}" --id {part.id}')
     print(stage.operator.teach(_PART.name, part.id))
     print("\nIt is moved and turned.\n")
-    moved = replace(_PART, x=-0.5, yaw=_PART.yaw + 15)
+    moved = replace(_PART, x=_PART.x - 0.1, yaw=_PART.yaw + 10)
     cloud, detections = _look(stage, [*ROOM, moved], pose)
     _print_detections(detections[-1:])
     objects = [(*_best(each), each.id, Box.from_message(each.bbox)) for each in detections]
@@ -53,7 +53,7 @@ def search_in_words(stage: Stage) -> None:
     away = replace(camera_pose(_WALK[-1]), rotation=camera_axes(np.array([0, 1, 0.5])).T)
     _, detections = _look(stage, ROOM, away, after=_PAUSE)
     print(f"\n3. The camera turns away, and sees {len(detections)} objects. The node remembers.")
-    for words in ("red mug", "seat"):
+    for words in ("red mug", "chairs"):
         print(f"\n$ uniadapter search {words}")
         for found in stage.operator.search(words):
             x, y, z = found["box"]["centre"]

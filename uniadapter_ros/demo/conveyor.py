@@ -1,4 +1,4 @@
-"""The demo's objects as a sensor sees them whose noise is 4% of their size."""
+"""The demo's objects as a sensor sees them whose noise is 4.5% of their size."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -9,7 +9,7 @@ from uniadapter_ros.geometry.sampling import to_unit_sphere
 from uniadapter_ros.geometry.visibility import direction, visible
 
 _POINTS = 500
-_NOISE = 0.04  # of an object's longest side
+_NOISE = 0.045  # of an object's longest side
 _STRETCH = (0.9, 1.1)
 _SENSOR = direction(0, np.radians(30))
 _PITCH = 4.0  # metres between objects

@@ -30,7 +30,7 @@ def with_photo(cloud: Cloud, colour: np.ndarray, intrinsics: np.ndarray, pose: P
 
 def pictured(cloud: Cloud, picture: np.ndarray, camera: Camera, pose: Pose) -> Cloud:
     """As `with_photo`, for any camera."""
-    return replace(cloud, picture=picture, pixels=pixels_of(cloud.xyz, camera, pose), grid=None)
+    return replace(cloud, picture=picture, pixels=pixels_of(cloud.xyz, camera, pose))
 
 
 def pixels_of(xyz: np.ndarray, camera: Camera, pose: Pose) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from uniadapter_ros.geometry.pose import Pose
+from uniadapter_ros.objects.preparation import steadied
 from uniadapter_ros.objects.scene import Scene
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.tracking.association import associate
@@ -29,7 +30,7 @@ class Camera:
         tracks = []
         for number, observation in enumerate(scene.objects):
             if track := matches.get(number):
-                track.see(observation, time, self.frame, settings.track_timeout)
+                track.see(steadied(observation, track.latest), time, self.frame, settings.track_timeout)
             else:
                 track = Track(observation, time, self.frame)
                 self.tracks.append(track)
