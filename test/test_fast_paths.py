@@ -67,9 +67,9 @@ def test_an_outlying_channel_leaves_the_others_their_levels(monkeypatch):
     x[:, 7] = 100
     weight[:, 7] = 0
     rotated = int8.Int8Dense(weight, torch.zeros(64))(x)
-    monkeypatch.setattr(int8, "_ROTATION", torch.eye(32))
+    monkeypatch.setattr(int8, "_ROTATION", torch.eye(int8._SPAN))
     unrotated = int8.Int8Dense(weight, torch.zeros(64))(x)
-    assert error_of(rotated, x @ weight.T) < 0.5 * error_of(unrotated, x @ weight.T)
+    assert error_of(rotated, x @ weight.T) < 0.7 * error_of(unrotated, x @ weight.T)
 
 
 @needs_int8

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from uniadapter_ros.errors import ModelError
 
-_SPAN = 32  # channels that are rotated together
+_SPAN = 16  # channels that are rotated together
 _ROTATION = torch.from_numpy(hadamard(_SPAN) / _SPAN**0.5).float()
 _SIGNED, _UNSIGNED = 127, 255  # the largest value of a byte
 _ZERO = 128  # the unsigned byte that stands for a signed zero

@@ -13,16 +13,14 @@ from uniadapter_ros.encoders.vision import VisionTransformer
 
 # Chosen by agreement with the exact pass, at a little over three times its speed with AVX2 alone.
 RENDERING_TOKENS = (112, 72)  # in the first block and in the last
-PHOTO_TOKENS = (168, 48)
+PHOTO_TOKENS = (184, 48)
 FEWEST_BLANKS = 24  # that a rendering keeps, however large its object
-UNMERGED = 16  # tokens, at the places that draw the most attention
 _BESIDE_OBJECT = 0.5  # how much more a blank patch counts there
-_MIDDLE = 0.45  # of a photo's width: the radius within which every patch stays
 _WHITE = 0.99
 
 
 class Thinning:
-    """Embeds one [1, 3, S, S] picture at a time: some patches are dropped, and the rest merge.
+    """Embeds one [1, 3, S, S] picture at a time: the patches of least merit are dropped, and tokens merge.
 
     Two thirds of a rendering's patches are blank. They cannot all go, nor be averaged: SigLIP gathers
     what it sees in the tokens at certain places. Those draw the most attention in a white picture.
@@ -32,8 +30,6 @@ class Thinning:
         self._network = network
         self._across = network.size // network.patch
         self._attention = _attention_in_white(network)
-        offsets = (torch.arange(self._across) + 0.5) / self._across - 0.5
-        self._middle = torch.hypot(offsets[:, None], offsets).flatten() < _MIDDLE
 
     def rendering(self, picture: Tensor) -> Tensor:
         filled = self._network.patches(picture)[0].amin(1) < _WHITE
@@ -44,14 +40,13 @@ class Thinning:
         return self._pass(picture, merit.masked_fill(filled, torch.inf), max(first, needed), last)
 
     def photo(self, picture: Tensor) -> Tensor:
-        return self._pass(picture, self._attention.masked_fill(self._middle, torch.inf), *PHOTO_TOKENS)
+        return self._pass(picture, self._attention, *PHOTO_TOKENS)
 
     def _pass(self, picture: Tensor, merit: Tensor, first: int, last: int) -> Tensor:
         """With the `first` patches by their [T] merit, merged evenly down to `last` tokens."""
         kept = merit.argsort(descending=True, stable=True)[:first]
-        kept = kept[self._attention[kept].argsort(descending=True, stable=True)]
         shares = torch.linspace(1, last / len(kept), len(self._network.blocks)).tolist()
-        return self._network(picture, kept, Merger(len(kept), shares, UNMERGED))
+        return self._network(picture, kept, Merger(len(kept), shares))
 
 
 @torch.inference_mode()
