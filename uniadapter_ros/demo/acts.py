@@ -18,7 +18,7 @@ from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.geometry.visibility import camera_axes
 from uniadapter_ros.support.printing import print_table
 
-_PART = Placed("pipe frame", 1.95, 1.0, 0.0, yaw=20, colour=(0.95, 0.6, 0.1))
+_PART = Placed("cross brace", 0, -0.3, yaw=20, colour=(0.95, 0.6, 0.1))
 _WALK = np.arange(0, 3, 0.25)  # seconds
 _ROUNDS = 5
 _BATCHES = 4  # a round, each with one of every kind
@@ -41,7 +41,7 @@ def teach_a_part(stage: Stage, picture: Path) -> None:
     print(f'\n$ uniadapter teach "{_PART.name}" --id {part.id}')
     print(stage.operator.teach(_PART.name, part.id))
     print("\nIt is moved and turned.\n")
-    moved = replace(_PART, x=_PART.x - 0.1, yaw=_PART.yaw + 10)
+    moved = replace(_PART, x=-0.05, yaw=35)
     cloud, detections = _look(stage, [*ROOM, moved], pose)
     _print_detections(detections[-1:])
     objects = [(*_best(each), each.id, Box.from_message(each.bbox)) for each in detections]

@@ -76,16 +76,7 @@ _PARTS = {
     "laptop": [_block((0.33, 0.23, 0.015)), _block((0.33, 0.008, 0.21), 0, 0.115, 0.015, 0.06)],
 }
 MESHES = {name: np.concatenate(parts) for name, parts in _PARTS.items()}
-# What no class names: bars along three edges of a box, one after the other.
-ODD_MESHES = {
-    "pipe frame": np.concatenate(
-        [
-            _block((0.5, 0.05, 0.05)),
-            _block((0.05, 0.05, 0.4), 0.225),
-            _block((0.05, 0.4, 0.05), 0.225, 0.175, 0.35),
-        ]
-    )
-}
+ODD_MESHES = {"cross brace": np.concatenate([_block((0.7, 0.06, 0.06)), _block((0.06, 0.35, 0.06))])}
 
 
 def surface_points(name: str, count: int, rng: np.random.Generator) -> np.ndarray:
