@@ -71,6 +71,11 @@ class SensorInput:
         return self._points.reliable
 
     @property
+    def publishers(self) -> list[Any]:
+        """Of the clouds or depth images."""
+        return self._points.publishers
+
+    @property
     def description(self) -> str:
         return ", ".join(dict.fromkeys(reversed(list(self.topics.values()))))
 

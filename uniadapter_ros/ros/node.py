@@ -153,7 +153,9 @@ class AdapterNode(LifecycleNode):
             while self._stopped:
                 self._stopped.pop().close()
             if self._active and self.pipeline:
-                self._active[1].tick(self.pipeline.classifier.settings)
+                worker, sensor = self._active
+                sensor.tick(self.pipeline.classifier.settings)
+                worker.inbox.note_publishers(sensor.publishers)
 
     def _name_view(self, worker: Worker, sensor: SensorInput) -> None:
         """Say once how rviz can show the answers, when transforms have had a second to arrive."""

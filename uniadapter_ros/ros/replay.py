@@ -33,6 +33,7 @@ from uniadapter_ros.inputs.topics import (
     named_in,
 )
 from uniadapter_ros.ros.client import Client, connected
+from uniadapter_ros.ros.inbox import REPLAY_NODE
 from uniadapter_ros.ros.subscription import MESSAGE_TYPES
 from uniadapter_ros.settings import Settings
 
@@ -215,7 +216,7 @@ def replay(
         bag.topic_of(CLOUD, topic, "--topic")
     if output.exists():
         raise UniAdapterError(f"{output} exists already: choose another --output")
-    with connected("uniadapter_replay", target, timeout) as client:
+    with connected(REPLAY_NODE, target, timeout) as client:
         player = Player(client)
         sent = 0
         topics = _to_play(bag, named_in(settings), topic, player.topics)

@@ -57,6 +57,11 @@ class Subscription:
     def reliable(self) -> bool:
         return self._terms.reliable
 
+    @property
+    def publishers(self) -> list[Any]:
+        """As they were at the last `match`."""
+        return self._publishers
+
     def match(self, reliability: str) -> None:
         """Subscribe, or subscribe again if the publishers or the setting now call for it."""
         self._publishers = self._node.get_publishers_info_by_topic(self.topic)
