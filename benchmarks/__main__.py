@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import adapters, commands, encoders, pipeline
+from benchmarks import adapters, commands, encoders, pipeline, starts
 from benchmarks.timing import Row, show
 
 
@@ -22,6 +22,7 @@ parts = {
     "pipeline": pipeline.in_process,
     "node": pipeline.through_the_node,
     "commands": commands.rows,
+    "starts": starts.rows,
 }
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
 args = parser.parse_args()

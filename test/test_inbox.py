@@ -8,6 +8,7 @@ from support import message, xyz_columns
 from uniadapter_ros.inputs.bursts import BURST_PAUSE, LONE_OBJECTS
 from uniadapter_ros.ros import inbox as inbox_module
 from uniadapter_ros.ros.inbox import REPLAY_NODE, Inbox
+from uniadapter_ros.ros.pace import Pace
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.counters import Counters
 
@@ -124,3 +125,15 @@ def test_empty_clouds_and_hasty_frames_with_no_stamps_show_nothing(clocked):
     assert all(clocked.waits(LONE_OBJECTS))
     clocked.publishers("another")
     assert all(clocked.waits(3 * LONE_OBJECTS, stamped=False, pause=0.01))
+
+
+def test_a_stream_is_known_by_a_frame_that_overtakes_and_ends_with_a_pause():
+    def verdicts(times, overtaking):
+        pace = Pace()
+        return [pace.note(time, overtakes=n in overtaking) or pace.is_stream for n, time in enumerate(times)]
+
+    steady = [10 + n / 10 for n in range(5)]
+    assert verdicts(steady, overtaking={1}) == [False, False, True, True, True]
+    assert not any(verdicts(steady, overtaking=()))  # each frame waited for the answer before it
+    assert verdicts([*steady, 10.9, 11.0, 11.1], overtaking={1})[5:] == [False] * 3
+    assert not any(verdicts([10, 12, 14, 16], overtaking={1, 2, 3}))

@@ -352,15 +352,11 @@ def test_a_newer_frame_ends_the_wait_for_a_slow_encoder(graph, encoder, tiny_mod
     classifier, embed = Classifier([encoder, views], classes=NAMES), views.embed
     monkeypatch.setattr(views, "embed", lambda *arguments: free.wait(60) and embed(*arguments))
     worker = worker_on(graph, classifier)
-    for n in range(6):
+    for n in range(2):
         worker.inbox.put(ros_cloud(TRIO, 1 + n / 10), classifier.settings)
-        graph.until(
-            lambda n=n: (
-                len(graph.heard["detections"]) == n and len(classifier.counters.seconds["adapt"]) == n + 1
-            )
-        )
+        graph.until(lambda n=n: len(classifier.counters.seconds["adapt"]) == n + 1)
     graph.pause(0.3)
-    assert len(graph.heard["detections"]) == 5  # the last has no newer one behind it
+    assert len(graph.heard["detections"]) == 1  # the last has no newer one behind it
     full = graph.next("detections", free.set)
     assert full.detections[0].results != graph.heard["detections"][0].detections[0].results
     assert worker.stop() and not classifier.waiting

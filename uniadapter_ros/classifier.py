@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -450,6 +451,10 @@ class Classifier:
         """A stream goes on without the evidence of an encoder that fails. A full answer cannot."""
         for job, outcome in self._backlog.collect():
             if isinstance(outcome, Embedding):
+                if not job.spell.slow_views[outcome.fingerprint]:
+                    self.counters.seconds["first sight to fused label"].append(
+                        monotonic() - job.spell.begun_at
+                    )
                 sighting = Sighting(outcome, job.observation.sample)
                 job.track.add_slow(job.spell, job.spell.take_slow(sighting, self.recognizer))
                 continue

@@ -10,6 +10,7 @@ from typing import Any
 from uniadapter_ros.inputs.bursts import BURST_PAUSE, Bursts
 from uniadapter_ros.inputs.synchroniser import Capture
 from uniadapter_ros.inputs.topics import Role
+from uniadapter_ros.ros.pace import Pace
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.counters import Counters
 
@@ -39,6 +40,8 @@ class Inbox:
         self._closed = False
         self._publishers: set[bytes] = set()
         self._always_waits = True
+        self._pace = Pace()
+        self._answering = False  # the frame that was taken last may still wait for a slow encoder
 
     def note_publishers(self, publishers: Sequence[Any]) -> None:
         """Say who publishes now, as `Node.get_publishers_info_by_topic` lists them.
@@ -63,6 +66,8 @@ class Inbox:
         with self._changed:
             self._counts["messages"] += 1
             joins = is_cloud and self._bursts.joins(message, now, settings)
+            if not joins:
+                self._pace.note(now, overtakes=self._answering or bool(self._frames))
             if not (joins and self._frames):
                 self._frames.append(Delivery(continues=joins and points > 0, capture=capture))
             frame = self._frames[-1]
@@ -82,13 +87,18 @@ class Inbox:
                 now = time.monotonic()
                 self._trim(now, settings)
                 if self._whole_frames(now):
+                    self._answering = True
                     return self._frames.popleft()
                 self._changed.wait(self._frames[-1].arrived + BURST_PAUSE - now if self._frames else None)
             return None
 
-    def has_more(self) -> bool:
-        """Whether a newer frame has begun to arrive, or it is time to stop."""
-        return bool(self._frames) or self._closed
+    def is_urgent(self) -> bool:
+        """Whether a newer frame has begun to arrive or soon will, or it is time to stop."""
+        return bool(self._frames) or self._pace.is_stream or self._closed
+
+    def note_answered(self) -> None:
+        """Call it before anything is published, since that may bring on the next frame."""
+        self._answering = False
 
     def close(self) -> None:
         with self._changed:

@@ -43,6 +43,7 @@ class Worker:
     def _run(self) -> None:
         while delivery := self.inbox.take(self._classifier.settings):
             self._process(delivery)
+            self.inbox.note_answered()
 
     def _process(self, delivery: Delivery) -> None:
         classifier, counters = self._classifier, self._classifier.counters
@@ -64,7 +65,8 @@ class Worker:
                 return
             into = self._into_target(frame)
             scene = classifier.find(frame)
-            predictions = classifier.follow(scene, hurry=self.inbox.has_more)
+            predictions = classifier.follow(scene, hurry=self.inbox.is_urgent)
+            self.inbox.note_answered()
             self._recent.add(frame, predictions)
             if self._stopped:
                 return

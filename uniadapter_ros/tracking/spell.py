@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from time import monotonic
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class Spell:
         self.lineage = object()  # shared by spells whose slow views may stand in for each other
         self.latest = observation
         self.seen_at = time
+        self.begun_at = monotonic()  # on this computer's clock
         self.looked: Observation | None = None  # what the lead last encoded
         self.looked_frame = 0
         self.looks = 0
