@@ -1,6 +1,6 @@
 """Twenty real objects at 10 Hz, while the image model works: python -m benchmarks.default_node DATA
 
-They are Kinect views, of which a frame shows other points each time. Twice a second one gives way to a new one.
+They are Kinect views, of which each frame shows other points. Twice a second one gives way to a new one.
 """
 
 import sys
