@@ -36,7 +36,7 @@ def labels(classifier, clouds):
 def test_the_table_is_large_consistent_and_embedded(encoder):
     table, facts = everyday(), storage.read(VECTORS, "vocabulary")[0]
     assert len(table) >= 600 and "model-written" in TABLE.read_text().partition("\n")[0]
-    assert facts["names"] == table.names, "run: python -m uniadapter_ros.training.everyday"
+    assert facts["names"] == table.names, "run: python -m uniadapter_ros.training.everyday --install"
     assert facts["templates"] == {"pictures": list(prompts.PICTURE), "shapes": list(prompts.POINT_CLOUD)}
     assert [table.row(name) for name in table.names] == list(range(len(table)))
     assert (table.sides[:, 0] >= table.sides[:, 1]).all() and (table.sides > 0).all()

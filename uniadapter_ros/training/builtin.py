@@ -16,8 +16,9 @@ from uniadapter_ros.encoders.catalog import BUILTIN, BUILTIN_WEIGHTS
 from uniadapter_ros.geometry.sampling import to_unit_sphere
 from uniadapter_ros.support import storage
 from uniadapter_ros.support.numerics import fit_temperature, unit
-from uniadapter_ros.training.augment import augment, random_view
+from uniadapter_ros.training.augment import MOST_POINTS, augment, random_view
 from uniadapter_ros.training.corpus import Shape, load_corpus
+from uniadapter_ros.training.output import parse_with_output
 from uniadapter_ros.training.progress import Progress
 from uniadapter_ros.training.teacher import teacher_embeddings
 from uniadapter_ros.vocabulary.classes import ClassSpec
@@ -27,9 +28,15 @@ BATCH = 48
 EPOCH = 10_000  # samples
 HELD_OUT = 400  # training shapes kept back, to follow progress and to fit the temperature
 
+_TEACHER_PULL = 0.6  # how far the teacher's view displaces a target from its class's text
+_RARITY_POWER = 0.35  # rare classes are drawn more often: 0 would draw shapes evenly, 1 classes
+_LOGIT_SCALE = 100
+_TARGET_WEIGHT = 3  # of the distance from the target in the loss, beside cross-entropy
+
 
 @torch.no_grad()
 def _cosines(network: BuiltinNetwork, inputs: tuple[Tensor, Tensor], text: Tensor) -> np.ndarray:
+    """[n, K] between described shapes and the [K, d] class embeddings."""
     embeddings = network.eval()(*(tensor.to(text.device) for tensor in inputs))
     return (functional.normalize(embeddings) @ text.T).cpu().numpy()
 
@@ -49,12 +56,12 @@ def train(
     text = torch.from_numpy(np.stack(list(class_embeddings.values()))).to(device)
     # Cross-entropy fixes only differences of cosines. The target sets the rest: near the class's
     # text, displaced by what the teacher sees in this shape.
-    targets = torch.from_numpy(unit(text.cpu().numpy()[labels] + 0.6 * teacher)).to(device)
+    targets = torch.from_numpy(unit(text.cpu().numpy()[labels] + _TEACHER_PULL * teacher)).to(device)
     rng = np.random.default_rng(0)
     held, used = np.split(rng.permutation(len(shapes)), [min(HELD_OUT, len(shapes) // 10)])
-    whole = describe([shapes[i].xyz[:1024] for i in held])
-    views = describe([to_unit_sphere(random_view(shapes[i].xyz[:1024], rng)) for i in held])
-    chance = np.bincount(labels)[labels[used]] ** -0.35  # rare classes are drawn more often
+    whole = describe([shapes[i].xyz[:MOST_POINTS] for i in held])
+    views = describe([to_unit_sphere(random_view(shapes[i].xyz[:MOST_POINTS], rng)) for i in held])
+    chance = np.bincount(labels)[labels[used]] ** -_RARITY_POWER
 
     torch.manual_seed(0)
     network = BuiltinNetwork(text.shape[1]).to(device)
@@ -73,9 +80,11 @@ def train(
             inputs = describe([augment(shapes[i].xyz, rng, shapes[i].partial) for i in batch])
             embeddings = functional.normalize(network(*(tensor.to(device) for tensor in inputs)))
             truth = torch.from_numpy(labels[batch]).to(device)
-            loss = functional.cross_entropy(100 * embeddings @ text.T, truth, label_smoothing=0.1)
+            logits = _LOGIT_SCALE * embeddings @ text.T
+            naming_loss = functional.cross_entropy(logits, truth, label_smoothing=0.1)
+            target_loss = (1 - (embeddings * targets[batch]).sum(1)).mean()
             optimizer.zero_grad()
-            (loss + 3 * (1 - (embeddings * targets[batch]).sum(1)).mean()).backward()
+            (naming_loss + _TARGET_WEIGHT * target_loss).backward()
             optimizer.step()
             schedule.step()
         progress.save(epoch + 1)
@@ -93,10 +102,9 @@ def train(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--output", type=Path, default=BUILTIN_WEIGHTS)
     parser.add_argument("--work", type=Path, default=Path("out/training"), help="for checkpoints")
     parser.add_argument("--epochs", type=int, default=64)
-    args = parser.parse_args()
+    args = parse_with_output(parser, BUILTIN_WEIGHTS)
     shapes = load_corpus(args.data)
     names = sorted({shape.name for shape in shapes})
     vectors = embed_classes([ClassSpec(name) for name in names], BUILTIN.text, BUILTIN.templates)

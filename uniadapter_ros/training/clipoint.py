@@ -14,6 +14,7 @@ from uniadapter_ros.vocabulary.towers import TransformersText, text_features
 
 LOSSES = ("ortho", "proto", "ot", "conf")
 _OPENING = "a depth map of"  # what the learned tokens start as
+_BLUR = 0.05  # Sinkhorn's regularisation
 
 
 def with_lora(tower: nn.Module) -> Any:
@@ -37,7 +38,8 @@ class PromptedText(nn.Module):
         with torch.no_grad():
             self.register_buffer("knowledge", text_features(model, tokenize(sentences))[None])  # Eq. 2
         self.register_buffer("tokens", tokenize([f"{_OPENING} a {spec.key}." for spec in classes]))
-        self._first = int(model.config.model_type.startswith("clip"))  # after CLIP's start token
+        # The place of the first word: CLIP has a start token before it, SigLIP has none.
+        self._first = 1 if model.config.model_type.startswith("clip") else 0
         self.prompts = PromptBlock(self.knowledge.shape[2], model.config.hidden_size)
         self._table = [model.get_input_embeddings()]  # in a list, so as not to be registered twice
         self.tower = with_lora(model) if lora else model.requires_grad_(False)
@@ -70,18 +72,21 @@ class Batch(NamedTuple):
 
 
 def confidence(probabilities: Tensor) -> Tensor:
+    """[B, K] -> [B]: 1 for a sure prediction, 0 for an even one."""
     return 1 - entropy(probabilities.detach()) / math.log(probabilities.shape[-1])
 
 
 def sinkhorn_divergence(first: Tensor, second: Tensor) -> Tensor:
-    """Between two sets of equal masses, with Euclidean cost and blur 0.05."""
+    """The transport cost between [n, d] and [m, d] points of equal masses, less that within each set."""
     import ot
 
     def cost(a: Tensor, b: Tensor) -> Tensor:
         distances = ((a[:, None] - b).square().sum(-1) + 1e-9).sqrt()
         masses = a.new_full([len(a)], 1 / len(a)), b.new_full([len(b)], 1 / len(b))
         # At the optimum, the plan is the gradient with respect to the costs.
-        plan = ot.sinkhorn(*masses, distances.detach(), 0.05, "sinkhorn_log", 200, 1e-4, warn=False)
+        plan = ot.sinkhorn(
+            *masses, distances.detach(), _BLUR, "sinkhorn_log", numItermax=200, stopThr=1e-4, warn=False
+        )
         return (plan * distances).sum()
 
     return cost(first, second) - (cost(first, first) + cost(second, second)) / 2

@@ -49,6 +49,15 @@ HELD_OUT_CLASSES = _names("""
 # These lie as they would on a table or a road, although the set does not call them upright.
 _ANY_POSE = ("book", "bus", "phone", "telephone", "glasses", "spoon", "knife", "keyboard")
 _RESTAURANT_STRIDE = 3  # its successive views are nearly alike
+_STORED_POINTS = 2048
+
+_COMPARED_POINTS = 1024
+_CANDIDATES = 3  # protected shapes that each shape is compared with, point by point
+_COPY_WITHIN = 1.3  # times the gap between neighbouring points
+# [48, 3, 3]: every way to swap and mirror the axes.
+_POSES = np.array(
+    [np.eye(3)[list(axes)] * signs for axes in permutations(range(3)) for signs in product((1, -1), repeat=3)]
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,7 @@ class Shape:
 
 
 def load_corpus(data: Path) -> list[Shape]:
-    """From the .npz sets in `data`, without near-copies of ModelNet40 test shapes."""
+    """The training shapes of the .npz sets in `data`, without near-copies of ModelNet40 test shapes."""
     shapes = [s for part in (0, 1) for s in read_shapes(data / f"modelnet40_train_{part}.npz")]
     extra = [s for source, names in _NAMES.items() for s in read_shapes(data / f"{source}.npz", names)]
     copies = near_copies([s.xyz for s in extra], [s.xyz for s in read_shapes(data / "modelnet40_test.npz")])
@@ -73,46 +82,45 @@ def load_corpus(data: Path) -> list[Shape]:
 def read_shapes(path: Path, names: dict[str, str] | None = None) -> list[Shape]:
     """The upright shapes of a set; with `names`, only those of its classes, renamed."""
     clouds, labels, columns = read_archive(path)
-    upright, partial = (
-        columns.get("mostly_upright", np.ones(len(labels), bool)),
-        path.stem == "restaurant_sim",
-    )
+    upright = columns.get("mostly_upright", np.ones(len(labels), bool))
+    partial = path.stem == "restaurant_sim"
     shapes = []
     for n in range(0, len(labels), _RESTAURANT_STRIDE if partial else 1):
         name = labels[n] if names is None else names.get(class_key(labels[n]))
         if name and (upright[n] or name in _ANY_POSE):
-            xyz = clouds[n].xyz[random_order(len(clouds[n]), 2048)]
+            xyz = clouds[n].xyz[random_order(len(clouds[n]), _STORED_POINTS)]
             shapes.append(Shape(to_unit_sphere(xyz.astype(np.float32)), name, path.stem, partial))
     return shapes
 
 
 def near_copies(shapes: list[np.ndarray], protected: list[np.ndarray]) -> list[bool]:
     """Whether each shape, in some axis-aligned pose, is as close to a protected one as a resampling."""
-
-    def profile(xyz: np.ndarray) -> np.ndarray:
-        spreads = np.sqrt(np.linalg.eigvalsh(np.cov(xyz.T)).clip(0))
-        return np.r_[spreads, np.quantile(np.linalg.norm(xyz, axis=1), np.linspace(0.05, 0.95, 10))]
-
-    shapes, protected = ([x[:1024] / x.std(0).dot(x.std(0)) ** 0.5 for x in xs] for xs in (shapes, protected))
-    poses = np.array(
-        [np.eye(3)[list(p)] * s for p in permutations(range(3)) for s in product((1, -1), repeat=3)]
-    )
-    candidates = cdist([*map(profile, shapes)], [*map(profile, protected)]).argsort(1)[:, :3]
-
-    def matches(xyz: np.ndarray, other: np.ndarray) -> bool:
-        tree = cKDTree(other)
-        limit = 1.3 * tree.query(other[:256], 2)[0][:, 1].mean()
-        pose = poses[
-            tree.query(xyz[:24] @ poses, distance_upper_bound=4 * limit)[0]
-            .clip(0, 4 * limit)
-            .mean(1)
-            .argmin()
-        ]
-        return bool(
-            max(tree.query(xyz[:256] @ pose)[0].mean(), cKDTree(xyz @ pose).query(other[:256])[0].mean())
-            < limit
-        )
-
+    shapes = [_at_unit_spread(xyz) for xyz in shapes]
+    protected = [_at_unit_spread(xyz) for xyz in protected]
+    distances = cdist([_profile(xyz) for xyz in shapes], [_profile(xyz) for xyz in protected])
+    candidates = distances.argsort(1)[:, :_CANDIDATES]
     return [
-        any(matches(xyz, protected[n]) for n in near) for xyz, near in zip(shapes, candidates, strict=True)
+        any(_is_copy(xyz, protected[n]) for n in near) for xyz, near in zip(shapes, candidates, strict=True)
     ]
+
+
+def _at_unit_spread(xyz: np.ndarray) -> np.ndarray:
+    spread = xyz.std(0)
+    return xyz[:_COMPARED_POINTS] / spread.dot(spread) ** 0.5
+
+
+def _profile(xyz: np.ndarray) -> np.ndarray:
+    """[13] numbers that no pose changes: the principal spreads, and quantiles of the radius."""
+    spreads = np.sqrt(np.linalg.eigvalsh(np.cov(xyz.T)).clip(0))
+    return np.r_[spreads, np.quantile(np.linalg.norm(xyz, axis=1), np.linspace(0.05, 0.95, 10))]
+
+
+def _is_copy(xyz: np.ndarray, other: np.ndarray) -> bool:
+    """A few points choose the pose; more then measure the distance both ways."""
+    tree = cKDTree(other)
+    limit = _COPY_WITHIN * tree.query(other[:256], 2)[0][:, 1].mean()
+    misfits, _ = tree.query(xyz[:24] @ _POSES, distance_upper_bound=4 * limit)  # [48, 24]
+    pose = _POSES[misfits.clip(0, 4 * limit).mean(1).argmin()]
+    forward = tree.query(xyz[:256] @ pose)[0].mean()
+    backward = cKDTree(xyz @ pose).query(other[:256])[0].mean()
+    return bool(max(forward, backward) < limit)

@@ -12,8 +12,8 @@ from uniadapter_ros.support.numerics import unit
 from uniadapter_ros.training.streams import OUTSIDE, Stream, joined, simulated_teacher, with_view_noise
 
 NEWCOMERS = 40  # tried on the cache that a day leaves
-_EVERY = 99  # classes
-_SHORT_LIST = 24
+_EVERY = 99  # classes: more than any source has
+_SHORT_LIST = 24  # classes
 _ADDED = 32  # dimensions, to simulate another encoder
 
 
@@ -44,6 +44,7 @@ def _long_tailed(room: Stream, rng: Generator) -> Stream:
 
 
 def _dwelling(room: Stream, rng: Generator) -> Stream:
+    """Many views of one object, then of the next."""
     objects = min(len(room), int(rng.choice([1, 30, 160, 160])))
     return room[np.arange(objects).repeat(rng.integers(3, 14) if objects > 1 else 200)]
 
@@ -148,45 +149,28 @@ def _other_geometry(stream: Stream, usual: np.ndarray, rng: Generator) -> Stream
 
 
 def random_day(family: Sequence[Stream], rng: Generator) -> Day:
-    """`family` holds one encoder's embeddings under different shifts, with the same classes."""
+    """A day drawn from `family`: one encoder's embeddings under different shifts, with the same classes."""
     labelled = [source for source in family if (source.labels != OUTSIDE).any()]
-
-    def any_of(sources: Sequence[Stream]) -> Stream:
-        return sources[int(rng.integers(len(sources)))]
-
-    first = any_of(labelled)
+    first = _any_of(labelled, rng)
     classes = len(first.class_embeddings)
     seen = np.setdiff1d(first.labels, OUTSIDE)
     vocabulary = np.r_[rng.permutation(seen), np.setdiff1d(np.arange(classes), seen)]
     vocabulary = vocabulary[: rng.choice([3, 4, 5, 7, 10, 14, 20, *[_EVERY] * 8])]
-    allowed = np.intersect1d(vocabulary, seen)
-    if rng.random() < 0.15:  # with strangers
-        allowed = np.union1d(allowed, rng.permutation(np.unique(first.labels))[: len(allowed) // 3 + 1])
-        allowed = np.union1d(allowed, first.labels.min())
+    listed = np.intersect1d(vocabulary, seen)
 
-    rooms = [_room(first, allowed, rng)]
-    for _ in range(rng.choice([0, 0, 0, 0, 0, 1, 1, 2])):
-        earlier = any_of(family)
-        if rng.random() < 0.15:
-            rooms.insert(0, _junk(first, rng))
-        elif (earlier.labels == OUTSIDE).all():
-            rooms.insert(0, earlier)
-        else:
-            rooms.insert(0, _room(earlier, np.intersect1d(allowed, earlier.labels), rng))
-    if len(rooms) > 1 and rng.random() < 0.3:  # the robot has only just arrived
-        rooms.pop()
+    rooms = _rooms(first, family, _perhaps_with_strangers(listed, first, rng), rng)
     stream = joined(rooms)
 
-    sensor = first if rng.random() < 0.5 else any_of(labelled)
-    rows = np.isin(sensor.labels, np.intersect1d(vocabulary, seen))
-    if sensor is first:
+    sensor = first if rng.random() < 0.5 else _any_of(labelled, rng)
+    rows = np.isin(sensor.labels, listed)
+    if sensor is first:  # then a newcomer is of a class that the last room lacks
         counts = np.bincount(rooms[-1].labels + 1, minlength=classes + 1)
         rows &= counts[sensor.labels + 1] == 0
     else:  # the same object in another shift would be no newcomer
         rows &= ~np.isin(sensor.instances, stream.instances) | (len(sensor) < 2 * len(stream))
     newcomers = sensor[rng.permutation(np.flatnonzero(rows))[:NEWCOMERS]]
 
-    text = _other_classes(first, any_of(labelled), rng)[vocabulary]
+    text = _other_classes(first, _any_of(labelled, rng), rng)[vocabulary]
     numbers = np.full(classes + 1, OUTSIDE)  # the last entry is OUTSIDE's own
     numbers[vocabulary] = np.arange(len(vocabulary))
     whole = joined([stream, newcomers])
@@ -196,8 +180,36 @@ def random_day(family: Sequence[Stream], rng: Generator) -> Day:
     return Day(whole[: len(stream)], _opinions(whole[: len(stream)], rng), whole[len(stream) :])
 
 
+def _any_of(sources: Sequence[Stream], rng: Generator) -> Stream:
+    return sources[int(rng.integers(len(sources)))]
+
+
+def _perhaps_with_strangers(listed: np.ndarray, source: Stream, rng: Generator) -> np.ndarray:
+    """The labels that a day may show: the listed ones, and on some days others too."""
+    if rng.random() >= 0.15:
+        return listed
+    strangers = rng.permutation(np.unique(source.labels))[: len(listed) // 3 + 1]
+    return np.union1d(np.union1d(listed, strangers), source.labels.min())
+
+
+def _rooms(last: Stream, family: Sequence[Stream], allowed: np.ndarray, rng: Generator) -> list[Stream]:
+    """A room drawn from `last`, after up to two others or stretches of junk."""
+    rooms = [_room(last, allowed, rng)]
+    for _ in range(rng.choice([0, 0, 0, 0, 0, 1, 1, 2])):
+        earlier = _any_of(family, rng)
+        if rng.random() < 0.15:
+            rooms.insert(0, _junk(last, rng))
+        elif (earlier.labels == OUTSIDE).all():
+            rooms.insert(0, earlier)
+        else:
+            rooms.insert(0, _room(earlier, np.intersect1d(allowed, earlier.labels), rng))
+    if len(rooms) > 1 and rng.random() < 0.3:  # the robot has only just arrived
+        rooms.pop()
+    return rooms
+
+
 def _opinions(stream: Stream, rng: Generator) -> np.ndarray:
-    """On most days there is no teacher. Else it sees some objects, and perhaps leaves early."""
+    """[n, K] a teacher's opinions. Most days have none. Else it sees some objects, and may leave early."""
     if rng.random() > 0.27:
         return np.zeros((len(stream), len(stream.class_embeddings)))
     opinions = simulated_teacher(stream, rng.uniform(0.55, 0.95), rng)

@@ -31,7 +31,8 @@ def source_shapes(
 ) -> tuple[list[np.ndarray], list[int]]:
     """Up to `shots` random unit-sphere clouds of each class, and their class numbers."""
     index = {word: n for n, spec in enumerate(classes) for word in spec.words}
-    clouds, labels = [], list[int]()
+    clouds = []
+    labels: list[int] = []
     for n in np.random.default_rng(seed).permutation(len(dataset.labels)).tolist():
         label = index.get(class_key(dataset.labels[n]))
         if label is not None and labels.count(label) < shots:
@@ -46,8 +47,10 @@ def source_shapes(
 
 def target_shapes(path: Path, topic: str | None, settings: Settings, seed: int) -> list[np.ndarray]:
     """An even sample of the objects in a bag, folder or .npz file. No label is read."""
-    rng, kept = random.Random(seed), list[np.ndarray]()
-    for seen, item in enumerate((item for item in _objects(path, topic, settings) if not item.problem), 1):
+    rng = random.Random(seed)
+    kept: list[np.ndarray] = []
+    usable = (item for item in _objects(path, topic, settings) if not item.problem)
+    for seen, item in enumerate(usable, 1):  # reservoir sampling
         if len(kept) < MAX_TARGETS:
             kept.append(item.sample.xyz)
         elif (slot := rng.randrange(seen)) < MAX_TARGETS:
@@ -59,18 +62,25 @@ def target_shapes(path: Path, topic: str | None, settings: Settings, seed: int) 
 
 def _objects(path: Path, topic: str | None, settings: Settings) -> Iterator[Observation]:
     if is_bag(path):
-        bag, tree, refused = Bag(path), TransformTree(), list[str]()
-        for moment in bag.moments(input_topics(bag, named_in(settings), topic), settings):
-            frame, errors = moment.read(tree, settings)
-            refused += map(str, errors)
-            try:
-                yield from find_objects(frame, settings).objects if frame else ()
-            except CloudError as error:
-                refused.append(str(error))
-        if refused:
-            _log.warning("%d target clouds were refused, the first because: %s", len(refused), refused[0])
+        yield from _bag_objects(Bag(path), topic, settings)
     elif path.suffix.casefold() == ".npz":
         yield from (lone_object(cloud.measured(), settings) for cloud in archive_clouds(path))
     else:
         for file in cloud_files(path):
             yield from find_objects(Frame([read_cloud(file, settings)]), settings).objects
+
+
+def _bag_objects(bag: Bag, topic: str | None, settings: Settings) -> Iterator[Observation]:
+    tree = TransformTree()
+    refused: list[str] = []
+    for moment in bag.moments(input_topics(bag, named_in(settings), topic), settings):
+        frame, errors = moment.read(tree, settings)
+        refused += map(str, errors)
+        if not frame:
+            continue
+        try:
+            yield from find_objects(frame, settings).objects
+        except CloudError as error:
+            refused.append(str(error))
+    if refused:
+        _log.warning("%d target clouds were refused, the first because: %s", len(refused), refused[0])

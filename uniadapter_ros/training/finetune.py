@@ -44,6 +44,9 @@ from uniadapter_ros.vocabulary.towers import TransformersText
 
 _DESCRIPTIONS = Path(__file__).with_name("descriptions.csv")
 _SAVE_EVERY = 60.0  # seconds
+_MAX_GRADIENT = 5.0  # its norm
+_TEXT_VARIANTS = ("T", "B")  # those that tune the text tower
+_IMAGE_VARIANTS = ("V", "B")
 
 _log = logging.getLogger(__name__)
 
@@ -78,15 +81,15 @@ class Student(nn.Module):
         tower = ImageTower(checkpoint)
         self.image = PromptedViews(tower, settings.views, tower.size_near(settings.view_size))
         with hub.needs_extra("finetune"):
-            self.text = PromptedText(
-                TransformersText(*checkpoint.facts["text_model"]), classes, variant in "TB"
-            )
-            if variant in "VB":
+            text_model = TransformersText(*checkpoint.facts["text_model"])
+            self.text = PromptedText(text_model, classes, lora=variant in _TEXT_VARIANTS)
+            if variant in _IMAGE_VARIANTS:
                 self.image.tower = with_lora(tower)
         self.scale: float = checkpoint.facts["logit_scale"]
         self.register_buffer("prototypes", torch.zeros(2, *self.text.knowledge.shape[1:]))
 
     def see(self, clouds: list[np.ndarray], class_embeddings: Tensor, rng: np.random.Generator) -> Batch:
+        """What the model makes of these clouds, each randomly turned and jittered."""
         turns = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi, (len(clouds), 1))).as_matrix()
         varied = [
             xyz @ turn + rng.normal(0, 0.01, xyz.shape).clip(-0.05, 0.05)
@@ -94,6 +97,15 @@ class Student(nn.Module):
         ]
         views, transforms = self.image(stacked(varied).to(self.prototypes.device))
         return Batch.of(views, transforms, class_embeddings, self.scale)
+
+    def gather_prototypes(self, seen: Batch, truth: Tensor) -> None:
+        """Add labelled features to this epoch's sums, the surer ones with more weight (Eq. 7)."""
+        weights = confidence(seen.logits.softmax(1))[:, None]
+        self.prototypes[1].index_add_(0, truth, weights * seen.features.detach())
+
+    def end_epoch(self) -> None:
+        self.prototypes[0] = self.prototypes[1]
+        self.prototypes[1] = 0
 
 
 class _Learned:
@@ -110,6 +122,20 @@ class _Learned:
         self._student.load_state_dict(state, strict=False)
 
 
+def _optimizer(trained: list[nn.Parameter], options: Options) -> torch.optim.Optimizer:
+    if options.optimizer == "sgd":
+        return torch.optim.SGD(trained, options.learning_rate or 2e-3, momentum=0.9, weight_decay=5e-4)
+    return torch.optim.AdamW(trained, options.learning_rate or 5e-4)
+
+
+def _total_loss(terms: Mapping[str, Tensor], alignment_weight: float) -> Tensor:
+    """Cross-entropy plus the weighted alignment terms (Eq. 13)."""
+    total = torch.stack([x if name == "ce" else x * alignment_weight for name, x in terms.items()]).sum()
+    if not total.isfinite():
+        raise ModelError("the loss is no longer finite: lower --learning-rate")
+    return total
+
+
 def train(
     student: Student,
     source: list[np.ndarray],
@@ -122,19 +148,17 @@ def train(
     """Train, continuing from `checkpoint` if it is there."""
     losses = [name for name in choose("loss", options.losses, [*LOSSES, "none"]) if name != "none"]
     per_epoch = math.ceil(len(source) / options.pairs)
-    steps, trained = options.epochs * per_epoch, [p for p in student.parameters() if p.requires_grad]
-    optimizer: torch.optim.Optimizer = torch.optim.AdamW(trained, options.learning_rate or 5e-4)
-    if options.optimizer == "sgd":
-        optimizer = torch.optim.SGD(trained, options.learning_rate or 2e-3, 0.9, weight_decay=5e-4)
+    steps = options.epochs * per_epoch
+    trained = [parameter for parameter in student.parameters() if parameter.requires_grad]
+    optimizer = _optimizer(trained, options)
     warm_up = max(1, min(per_epoch, steps // 10))
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda n: min(1, (n + 1) / warm_up) * (1 + math.cos(math.pi * n / steps)) / 2
     )
-    progress, saved_at = (
-        Progress(checkpoint, recipe, _Learned(student), optimizer, schedule),
-        time.monotonic(),
-    )
-    start, history = progress.resume(), defaultdict(list)
+    progress = Progress(checkpoint, recipe, _Learned(student), optimizer, schedule)
+    start = progress.resume()
+    saved_at = time.monotonic()
+    history = defaultdict(list)
     student.train()
     for step in tqdm(range(start, steps), "finetune", steps, initial=start, leave=False, disable=None):
         epoch, place = divmod(step, per_epoch)
@@ -154,31 +178,23 @@ def train(
                 [target[n] for n in rng.integers(len(target), size=options.pairs)], class_embeddings, rng
             )
             terms |= alignment_losses(seen, unlabelled, student.prototypes[0], student.scale, losses)
-        # Eq. 13. Alignment fades in, since sharpening guesses that are still wrong would fix them.
-        total = torch.stack(
-            [x if name == "ce" else x * min(1, 2 * step / steps) for name, x in terms.items()]
-        ).sum()
-        if not total.isfinite():
-            raise ModelError("the loss is no longer finite: lower --learning-rate")
+        # Alignment fades in, since sharpening guesses that are still wrong would fix them.
+        total = _total_loss(terms, min(1, 2 * step / steps))
         optimizer.zero_grad()
         total.backward()
-        if text_done := (step + 1) % options.text_every == 0 or step + 1 == steps:
+        text_done = (step + 1) % options.text_every == 0 or step + 1 == steps
+        if text_done:
             text.backward(class_embeddings.grad)
-        nn.utils.clip_grad_norm_(trained, 5.0)
+        nn.utils.clip_grad_norm_(trained, _MAX_GRADIENT)
         optimizer.step()
         schedule.step()
-        student.prototypes[1].index_add_(
-            0, truth, confidence(seen.logits.softmax(1))[:, None] * seen.features.detach()
-        )  # Eq. 7
+        student.gather_prototypes(seen, truth)
         for name, loss in terms.items():
             history[name].append(loss.item())
         if place + 1 == per_epoch:
-            student.prototypes[0], student.prototypes[1] = student.prototypes[1], 0
-            _log.info(
-                "epoch %d: %s",
-                epoch + 1,
-                ", ".join(f"{name} {np.mean(x):.3f}" for name, x in history.items()),
-            )
+            student.end_epoch()
+            means = ", ".join(f"{name} {np.mean(values):.3f}" for name, values in history.items())
+            _log.info("epoch %d: %s", epoch + 1, means)
             history.clear()
         if text_done and time.monotonic() - saved_at >= _SAVE_EVERY:
             progress.save(step + 1)
@@ -224,7 +240,7 @@ def finetune(source: Path, target: Path, given: Mapping[str, Any], options: Opti
 
     with torch.no_grad():
         vectors = student.eval().text(student.image.query).cpu().numpy()
-    if options.variant in "VB":
+    if options.variant in _IMAGE_VARIANTS:
         student.image.tower = student.image.tower.merge_and_unload()  # type: ignore[operator]
     names = [spec.name for spec in classes]
     facts = {

@@ -18,6 +18,7 @@ from uniadapter_ros.adapters.evidence import CANDIDATES, STATISTICS, Reading
 from uniadapter_ros.adapters.gate import GATE, Gate
 from uniadapter_ros.adapters.robust import RobustAdapter
 from uniadapter_ros.training.days import Day, random_day
+from uniadapter_ros.training.output import parse_with_output
 from uniadapter_ros.training.streams import OUTSIDE, Stream
 
 DAYS = 6000
@@ -168,7 +169,7 @@ def _labelling_loss(network: Network, batch: Samples) -> Tensor:
 
 
 def _calibration_loss(network: Network, batch: Samples) -> Tensor:
-    """On the label's own probability, since that is what `min_confidence` acts on."""
+    """The loss of the label's own probability, since that is what `min_confidence` acts on."""
     corrections, sharpness = network(batch)
     confidence, chosen = ((batch.logits + corrections) * sharpness).softmax(1)[:, :CANDIDATES].max(1)
     return functional.binary_cross_entropy(confidence.clamp(1e-4, 1 - 1e-4), (chosen == batch.labels).float())
@@ -215,7 +216,7 @@ def family_of(path: Path) -> str:
 
 
 def training_samples(files: Sequence[Path], days: int) -> tuple[Samples, np.ndarray]:
-    """From this many random days, and the family of each. A family of more objects gets more days."""
+    """The samples of random days, and each day's family. A family of more objects gets more days."""
     families: dict[str, list[Stream]] = {}
     for path in sorted(files, key=lambda path: path.name):
         families.setdefault(family_of(path), []).append(Stream.load(path))
@@ -225,17 +226,21 @@ def training_samples(files: Sequence[Path], days: int) -> tuple[Samples, np.ndar
     return record((random_day(families[name], rng) for name in drawn), KEPT, rng), drawn
 
 
+def fitted_gate(files: Sequence[Path], days: int, without: Sequence[str]) -> Gate:
+    """The gate for this many random days, less those of the families in `without`."""
+    samples, families = training_samples(files, days)
+    used = torch.from_numpy(~np.isin(families, without))
+    return fit(samples.select(used[samples.days])).gate()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("embeddings", type=Path, nargs="+")
-    parser.add_argument("--output", type=Path, default=GATE)
     parser.add_argument("--days", type=int, default=DAYS)
     parser.add_argument("--without", nargs="+", default=[], help="families to leave out, to try it on them")
-    args = parser.parse_args()
+    args = parse_with_output(parser, GATE)
     files = [file for folder in args.embeddings for file in folder.glob("*.npz")]
-    samples, families = training_samples(files, args.days)
-    used = torch.from_numpy(~np.isin(families, args.without))
-    fit(samples.select(used[samples.days])).gate().write(args.output)
+    fitted_gate(files, args.days, args.without).write(args.output)
 
 
 if __name__ == "__main__":

@@ -82,11 +82,11 @@ class Objects:
         )
 
     def tilted(self, degrees: float) -> "Objects":
-        """As a sensor sees them whose pitch is unknown."""
+        """The objects as a sensor sees them whose pitch is unknown."""
         return self.changed(Rotation.from_euler("x", degrees, degrees=True).apply)
 
     def embedded(self, reworded: bool = False) -> Stream:
-        """By `builtin`, perhaps with other words for the classes."""
+        """The objects' embeddings by `builtin`, perhaps with other words for the classes."""
         typed = [_SYNONYMS.get(name, name) if reworded else name for name in self.classes]
         observations = [lone_object(Cloud.from_array(xyz), Settings()) for xyz in self.clouds]
         stream = embedded("builtin", typed, observations, numbered(self.names, self.classes))
@@ -179,9 +179,8 @@ def sources(data: Path) -> Iterator[tuple[str, Stream]]:
     yield "weak_views", weak.changed(viewed).embedded()
 
     scans = _scans(data, _SCANS)
-    scans = scans.select(
-        [n for n, name in enumerate(scans.names) if scans.names.count(name) > 1] * (_VIEWS // 2)
-    )
+    with_peers = [n for n, name in enumerate(scans.names) if scans.names.count(name) > 1]
+    scans = scans.select(with_peers * (_VIEWS // 2))
     scans = scans.changed(viewed)
     yield "scans_views", scans.embedded()
     yield "scans_tilted", scans.tilted(20).embedded(reworded=True)

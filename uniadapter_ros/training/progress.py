@@ -14,7 +14,9 @@ class Progress:
     """The state of `parts` (anything with a state dict), for the run that `recipe` describes."""
 
     def __init__(self, path: Path, recipe: str, *parts: Any) -> None:
-        self._path, self._recipe, self._parts = path, recipe, parts
+        self._path = path
+        self._recipe = recipe
+        self._parts = parts
 
     def resume(self) -> int:
         """Restore the parts, and return how far the run had come."""

@@ -20,6 +20,7 @@ from uniadapter_ros.objects.preparation import sample_of
 from uniadapter_ros.objects.scene import lone_object
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support import storage
+from uniadapter_ros.training.output import parse_with_output
 
 RANK = 96
 _GREY = {"modelnet40_train_0": 6, "modelnet40_train_1": 6, "infomr_shapes": 1}  # shapes of each class
@@ -27,7 +28,9 @@ _COLOURED = {"ycb": 2, "restaurant_sim": 3}
 
 
 def _embeddings(encoder: ViewsEncoder, data: Path, sets: dict[str, int]) -> np.ndarray:
-    rng, chosen = np.random.default_rng(1), []
+    """[n, d] embeddings of one random view each of so many shapes of every class of the sets."""
+    rng = np.random.default_rng(1)
+    chosen = []
     for name, count in sets.items():
         clouds, labels, _ = read_archive(data / f"{name}.npz")
         by_class = defaultdict(list)
@@ -38,20 +41,17 @@ def _embeddings(encoder: ViewsEncoder, data: Path, sets: dict[str, int]) -> np.n
     for cloud in tqdm(chosen, disable=None):
         sample = sample_of(lone_object(cloud, Settings()), encoder.model.points)
         points = sample.encoder_input(encoder.model.points, encoder.model.up, encoder.model.grey)[0]
-        rows.append(
-            encoder.see([Surface(points).picture(rng.choice(cameras(points, None, 4)), encoder.size)])[0]
-            .cpu()
-            .numpy()
-        )
+        picture = Surface(points).picture(rng.choice(cameras(points, None, 4)), encoder.size)
+        rows.append(encoder.see([picture])[0].cpu().numpy())
     return np.array(rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    data, encoder = parser.parse_args().data, load_encoder("siglip-views", precision="float32")
+def measure(data: Path) -> tuple[dict[str, str], storage.Arrays]:
+    """The header and arrays of a style file, from the .npz sets in `data`."""
+    encoder = load_encoder("siglip-views", precision="float32")
     assert isinstance(encoder, ViewsEncoder)
-    grey, coloured = _embeddings(encoder, data, _GREY), _embeddings(encoder, data, _COLOURED)
+    grey = _embeddings(encoder, data, _GREY)
+    coloured = _embeddings(encoder, data, _COLOURED)
     centred = np.concatenate([grey - grey.mean(0), coloured - coloured.mean(0)])
     _, strengths, directions = np.linalg.svd(centred / np.sqrt(len(centred)), full_matrices=False)
     arrays = {
@@ -59,7 +59,14 @@ def main() -> None:
         "coloured": coloured.mean(0),
         "spread": (strengths[:, None] * directions)[:RANK].astype(np.float16),
     }
-    storage.write(STYLE, "style", {"fingerprint": encoder.fingerprint}, arrays)
+    return {"fingerprint": encoder.fingerprint}, arrays
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    args = parse_with_output(parser, STYLE)
+    storage.write(args.output, "style", *measure(args.data))
 
 
 if __name__ == "__main__":
