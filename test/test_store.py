@@ -266,9 +266,10 @@ def test_a_save_in_place_that_is_cut_short_loses_nothing(node, monkeypatch):
         target.write(source.read(500))
         raise OSError(errno.EIO, os.strerror(errno.EIO))
 
-    (store, classifier), rename = node(), overwrite._rename
+    store, classifier = node()
+    rename = storage.rename
     teach(store, classifier, "one")
-    monkeypatch.setattr(overwrite, "_rename", busy)
+    monkeypatch.setattr(storage, "rename", busy)
     with monkeypatch.context() as patch:
         patch.setattr(shutil, "copyfileobj", cut_short)
         with pytest.raises(StorageError, match="not saved"):

@@ -33,7 +33,8 @@ class Settings(
         for template in self.templates:
             if "{}" not in template:
                 raise SettingError(f"templates: '{template}' has no {{}} for the class name")
-        low, high = self.workspace[:3], self.workspace[3:]
+        low = self.workspace[:3]
+        high = self.workspace[3:]
         if self.workspace and (len(high) != 3 or not all(a < b for a, b in zip(low, high, strict=True))):
             raise SettingError("workspace must be six numbers: the least x, y and z, then the greatest")
 

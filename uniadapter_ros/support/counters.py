@@ -7,13 +7,15 @@ from contextlib import contextmanager
 
 import numpy as np
 
+_RECENT = 200  # timings kept of each stage
+
 
 class Counters:
-    """Bounded, however long it runs."""
+    """Counts of events, and the latest timings of each stage. Its size is bounded, however long it runs."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        self.seconds: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=200))
+        self.seconds: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_RECENT))
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:

@@ -103,9 +103,9 @@ def model_folder(source: str, advice: str, weights: bool = True) -> Path:
 def is_open_clip(folder: Path) -> bool:
     """Whether a model's folder has open_clip's layout, and not that of `transformers` beside it."""
     config = folder / "config.json"
-    return (folder / OPEN_CLIP_CONFIG).is_file() and not (
-        config.is_file() and "model_type" in config.read_text()
-    )
+    if not (folder / OPEN_CLIP_CONFIG).is_file():
+        return False
+    return not (config.is_file() and "model_type" in config.read_text())
 
 
 def file_digest(path: Path) -> str:
@@ -171,7 +171,7 @@ def _fetch_first(repository: str, names: Sequence[str]) -> str:
 
 
 def _size_of(file: HubFile, patience: float) -> int:
-    """In bytes, from one request with no retry."""
+    """The file's size in bytes, from one request with no retry."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     url = hf_hub_url(file.repository, file.name, revision=file.revision, repo_type=file.kind)

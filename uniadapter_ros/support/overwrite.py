@@ -78,24 +78,14 @@ def _copy_access(original: Path, draft: Path) -> None:
 def _put_in_place(draft: Path, target: Path) -> None:
     spare = spare_of(target)
     try:
-        _rename(draft, target)
+        storage.rename(draft, target)
     except OSError as error:
         if error.errno not in _CANNOT_RENAME or not target.is_file():
             raise
         with target.open("r+b") as file:
-            _rename(draft, spare)
+            storage.rename(draft, spare)
             with spare.open("rb") as content:
                 shutil.copyfileobj(content, file)
             file.truncate()
             os.fsync(file.fileno())
     spare.unlink(missing_ok=True)
-
-
-def _rename(source: Path, target: Path) -> None:
-    """A rename that outlasts a power cut."""
-    source.replace(target)
-    folder = os.open(target.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)

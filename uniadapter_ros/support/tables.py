@@ -31,7 +31,7 @@ def split_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
-            cells = [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in row]
+            cells = [_unguarded(cell) for cell in row]
             if not cells or not _COMMENT.match(cells[0]):
                 yield reader.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
@@ -48,9 +48,7 @@ def find_table(
     found = []
     for separator in ",;\t|":
         for line, header in islice(split_rows(text, separator), _HEADER_WITHIN):
-            titles = [re.sub(r"[\s_-]+", " ", cell.casefold()) for cell in header]
-            best = {next((t for t in accepted if t in titles), None): c for c, accepted in columns.items()}
-            keys = [best.get(title, f"other {title}" if title in columns else title) for title in titles]
+            keys = _column_keys(header, columns)
             if set(required) <= set(keys):
                 found.append((keys, separator, line, header))
     if not found:
@@ -71,10 +69,34 @@ def find_table(
     return table
 
 
+def _column_keys(header: Sequence[str], columns: Mapping[str, Sequence[str]]) -> list[str]:
+    """The key of each cell of a header: the column whose best title it is, or else its own title."""
+    titles = [re.sub(r"[\s_-]+", " ", cell.casefold()) for cell in header]
+    keys = {title: f"other {title}" for title in titles if title in columns}
+    for column, accepted in columns.items():
+        best = next((title for title in accepted if title in titles), None)
+        if best is not None:
+            keys[best] = column
+    return [keys.get(title, title) for title in titles]
+
+
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a CSV file in which no text can run as a spreadsheet formula."""
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
         writer.writerow(header)
         for row in rows:
-            writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row)
+            writer.writerow(map(_guarded, row))
+
+
+def _guarded(cell: object) -> object:
+    """The cell, behind an apostrophe if a spreadsheet would run it."""
+    if isinstance(cell, str) and _FORMULA.match(cell):
+        return f"'{cell}"
+    return cell
+
+
+def _unguarded(cell: str) -> str:
+    if cell.startswith("'") and _FORMULA.match(cell):
+        return cell[1:]
+    return cell

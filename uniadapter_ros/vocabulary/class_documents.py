@@ -17,6 +17,7 @@ _NULLS = (None, "null", "Null", "NULL", "~")
 
 
 def document_entries(document: Any) -> list[Entry]:
+    """The entries of a parsed YAML or JSON file, in which every value is text."""
     if isinstance(document, dict) and (holder := _holder(document)):
         entries = _entries(document[holder])
         if "nc" in document and class_number(_text(document["nc"])) != len(entries):
@@ -28,6 +29,7 @@ def document_entries(document: Any) -> list[Entry]:
 
 
 def _holder(document: Mapping[str, Any]) -> str | None:
+    """The key under which a larger document keeps its classes, if it is one."""
     keys = [key for key, value in document.items() if isinstance(value, list | dict)]
     if usual := next((key for key in _HOLDERS if key in keys), None):
         return usual
@@ -65,7 +67,8 @@ def _entry(item: Any) -> Entry:
 def _from_pair(key: str, value: Any) -> dict[str, Any]:
     """`0: chair`, `chair: 0`, or a name with its description, its synonyms or all its details."""
     if isinstance(value, dict):
-        return {"id" if "name" in value else "name": key, **value}
+        key_is = "id" if "name" in value else "name"
+        return {key_is: key, **value}
     if class_number(key) is not None:
         return {"id": key, "name": value}
     text = _detail("size", value)
@@ -73,7 +76,8 @@ def _from_pair(key: str, value: Any) -> dict[str, Any]:
         return {"name": key, "id": value}
     if _reads_as_size(text):
         raise SettingError(f"class '{key}': if '{text}' is its size, write {key}: {{size: {text}}}")
-    return {"name": key, "synonyms" if isinstance(value, list) else "description": value}
+    value_is = "synonyms" if isinstance(value, list) else "description"
+    return {"name": key, value_is: value}
 
 
 def _reads_as_size(text: str) -> bool:
@@ -84,7 +88,7 @@ def _reads_as_size(text: str) -> bool:
 
 
 def _fields(item: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """With `size: {length: ...}` opened up, and each column under its usual title."""
+    """The item's titles and values, with `size: {length: ...}` opened up and each under its usual title."""
     fields = []
     for key, value in item.items():
         if isinstance(value, dict) and key.casefold() in ("size", "dimensions"):
@@ -98,8 +102,10 @@ def _fields(item: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 def _detail(key: str, value: Any) -> str:
+    """A value as a table's cell would hold it."""
     if isinstance(value, list) and key != "name":
-        return (" x " if is_size_title(key) else "|").join(map(_text, value))
+        separator = " x " if is_size_title(key) else "|"
+        return separator.join(map(_text, value))
     return _text(value)
 
 

@@ -22,11 +22,11 @@ _RESERVED = re.compile(r"_+(background|ignore)_+", re.IGNORECASE)  # as torchvis
 
 @dataclass(frozen=True)
 class Entry:
-    """`details` are its other columns, by title. `number` is the class number, where the file gives one."""
+    """A line or item of a class file."""
 
     name: str
-    number: int | None = None
-    details: Mapping[str, str] = field(default_factory=dict)
+    number: int | None = None  # the class number, where the file gives one
+    details: Mapping[str, str] = field(default_factory=dict)  # its other columns, by title
 
     def spec(self) -> ClassSpec | None:
         """The class, or None for a placeholder, which only keeps a number taken."""

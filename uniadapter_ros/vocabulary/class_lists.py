@@ -27,7 +27,8 @@ def parse_classes(entries: Sequence[str]) -> list[ClassSpec]:
     for entry in filter(None, map(str.strip, entries)):
         found = [spec for _, spec in _expand(entry) if spec] or [parse_class(entry)]
         for spec in found:
-            if spec.key not in classes or spec != ClassSpec(spec.name):
+            has_details = spec != ClassSpec(spec.name)
+            if spec.key not in classes or has_details:
                 classes[spec.key] = spec
     if len(classes) > MAX_CLASSES:
         raise SettingError(f"classes takes at most {MAX_CLASSES} names, not {len(classes)}")

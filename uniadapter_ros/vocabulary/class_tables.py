@@ -15,7 +15,7 @@ _TITLE_WITHIN = 3  # rows
 
 
 def table_entries(text: str, spreadsheet: bool) -> list[Entry]:
-    """An empty line among bare names is an empty entry: it keeps its class number."""
+    """The entries of a text file. An empty line among bare names is one too: it keeps its class number."""
     check_length(text.count("\n"))
     check_length(max(sum(map(line.count, ",;\t")) for line in text.split("\n")))
     if re.search(r"^item *\{", text, re.MULTILINE):
@@ -23,7 +23,7 @@ def table_entries(text: str, spreadsheet: bool) -> list[Entry]:
     table = find_table(text, COLUMNS, ["name"])
     if spreadsheet and table == []:
         return []
-    if table and len(table[0][1].keys() - {""}) > 1:
+    if table and len(table[0][1].keys() - {""}) > 1:  # it has several titled columns
         return [_row_entry(line, row) for line, row in table]
     rows = _rows(text, spreadsheet)
     filled = [cells for _, cells in rows if cells]
@@ -60,7 +60,8 @@ def _rows(text: str, spreadsheet: bool) -> list[tuple[int, list[str]]]:
     # Directly below a name in a plain list, `label` is one more name.
     apart = [n for n in filled if spreadsheet or n == 0 or not rows[n - 1][1]]
     title = next((n for n in apart if class_key(" ".join(rows[n][1])) in COLUMNS["name"]), -1)
-    if title >= 0 or (rows and rows[0][0] > 1):
+    opens_with_comment = bool(rows) and rows[0][0] > 1
+    if title >= 0 or opens_with_comment:
         return list(dropwhile(lambda row: not row[1], rows[title + 1 :]))
     return rows
 
@@ -80,7 +81,8 @@ def _numbered(lines: Sequence[str]) -> list[Entry]:
         if 0 in numbers and len(numbers) == len(entries):
             return entries
         # `2 seater sofa` and `3 seater sofa`, or `box 1` and `bin 2`, are names.
-        if pattern is _NUMBER_LAST or min(len(numbers), len({e.name for e in entries})) < len(entries):
+        names = {entry.name for entry in entries}
+        if pattern is _NUMBER_LAST or len(numbers) < len(entries) or len(names) < len(entries):
             continue
         if 1 in numbers:
             return entries

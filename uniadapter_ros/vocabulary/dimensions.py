@@ -70,9 +70,11 @@ def split_dimensions(entry: str) -> tuple[str, dict[str, str]]:
             raise SettingError(f"'{entry}': write its size at the end, as in [size=20 x 10 x 5 cm]")
         return entry, {}
     pieces = re.split(rf"\b({key})\s*=", found[1].casefold())
-    if len(set(pieces[1::2])) < len(pieces[1::2]):
+    keys = pieces[1::2]
+    texts = pieces[2::2]
+    if len(set(keys)) < len(keys):
         raise SettingError(f"a size is given twice in '{entry}'")
-    return entry[: found.start()], dict(zip(pieces[1::2], pieces[2::2], strict=True))
+    return entry[: found.start()], dict(zip(keys, texts, strict=True))
 
 
 def _limit(key: str, text: str, absent: float) -> float:
@@ -83,7 +85,7 @@ def _limit(key: str, text: str, absent: float) -> float:
 
 
 def parse_lengths(key: str, text: str, unit: str = "") -> tuple[float, ...]:
-    """In metres. A number with no unit takes the last number's, or else `unit`, or else is in metres."""
+    """The lengths in `text`, in metres. A number with no unit takes the last number's, or else `unit`."""
     text = " ".join(text.split()).strip(" ,;").casefold()
     if not text:
         return ()
@@ -97,11 +99,12 @@ def parse_lengths(key: str, text: str, unit: str = "") -> tuple[float, ...]:
         raise SettingError(f"{key}: the comma in '{text}' may mark decimals or thousands. Use a point")
     if _SPACED_THOUSANDS.search(text) and re.search(r"[x\u00d7*;]|by", text):
         raise SettingError(f"{key}: write the thousands in '{text}' without a space")
-    if not found[-1][2] and any(match[2] for match in found):
+    last_unit = found[-1][2]
+    if not last_unit and any(match[2] for match in found):
         raise SettingError(f"{key}: the last number in '{text}' needs a unit, as another has one")
     lengths = []
     for number, own_unit in (match.groups() for match in found):
-        name = own_unit or found[-1][2] or unit or "m"
+        name = own_unit or last_unit or unit or "m"
         metres = metres_in(name)
         if metres is None:
             raise SettingError(f"{key}: '{name}' is not a unit of length (m, cm, mm, in, ft)")

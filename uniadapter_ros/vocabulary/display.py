@@ -15,9 +15,11 @@ def class_colour(name: str) -> tuple[float, float, float]:
     if name == UNKNOWN:
         return 0.7, 0.7, 0.7
     code = zlib.crc32(class_key(name).encode())
-    return colorsys.hsv_to_rgb((code & 0xFFFF) / 0x10000, 0.35 + 0.08 * (code >> 16 & 3), 1.0)
+    hue = (code & 0xFFFF) / 0x10000
+    saturation = 0.35 + 0.08 * (code >> 16 & 3)  # one of four pale levels
+    return colorsys.hsv_to_rgb(hue, saturation, 1.0)
 
 
 def caption(label: str, confidence: float, id: str) -> str:
-    """In ASCII, since rviz has no other glyphs."""
+    """The text beside an object. It is ASCII, since rviz has no other glyphs."""
     return anyascii(f"{label} {confidence:.0%} #{id}")

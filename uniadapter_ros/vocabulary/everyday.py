@@ -19,7 +19,7 @@ _AFTER_HEAD = re.compile(r" (?:of|with|for|on|in|from) |[(,]")
 
 
 class Everyday:
-    """T rows, each a thing."""
+    """The table's T rows, each a thing."""
 
     def __init__(self) -> None:
         lines = TABLE.read_text("utf-8").splitlines()
@@ -91,5 +91,5 @@ def _listed(cell: str) -> list[str]:
 
 
 def _spelling(words: str) -> str:
-    """The same for "night stand", "nightstand" and "night-stand"."""
+    """The form in which names are looked up: the same for "night stand", "nightstand" and "night-stand"."""
     return re.sub(r"[\W_]", "", words)

@@ -22,7 +22,7 @@ _OWN_SHARE = 0.5  # of a row itself, beside all its kinds
 
 @dataclass(frozen=True)
 class Kin:
-    """For K classes and the table's T things."""
+    """How K classes relate to the table's T things."""
 
     members: csr_matrix  # [K, T]: the chance that an object of a class is each thing
     doubts: np.ndarray  # [K]: the rest of that chance; 0 for a class in the table, 1 for one with no kin
@@ -31,7 +31,7 @@ class Kin:
 
 
 def kin_of(classes: Sequence[ClassSpec], text_vectors: np.ndarray | None = None) -> Kin:
-    """`text_vectors` are the [K, d] class embeddings under the table's text model, if they are at hand."""
+    """The classes' kin. `text_vectors` are their [K, d] embeddings by the table's text model, if at hand."""
     table = everyday()
     own = [table.rows_of(spec) for spec in classes]
     listed = {row for rows in own for row in rows}
@@ -78,7 +78,7 @@ def _borrowed(spec: ClassSpec, vector: np.ndarray | None) -> dict[int, float]:
 
 
 def _similarities(vectors: np.ndarray) -> np.ndarray:
-    """[n, d] class embeddings -> [n, T]."""
+    """[n, T] similarities between [n, d] class embeddings and the table's things."""
     mean, things = _centred_table()
     return unit(vectors - mean) @ things.T
 

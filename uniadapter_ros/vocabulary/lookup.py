@@ -16,7 +16,7 @@ _MOST_LISTED = 10
 def known_embeddings(
     classes: Sequence[ClassSpec], known: Mapping[str, np.ndarray], supervised: bool
 ) -> dict[ClassSpec, np.ndarray]:
-    """Those that `known` has, under a class's wording. A supervised encoder goes by names alone."""
+    """The class embeddings that `known` has, by wording. A supervised encoder goes by names alone."""
     exact = {class_key(entry): vector for entry, vector in known.items()}
     by_name = {
         class_key(entry.replace("::", "|").partition("|")[0]): vector for entry, vector in known.items()
@@ -34,7 +34,7 @@ def known_embeddings(
 def text_embeddings(
     classes: Sequence[ClassSpec], text: TextModel, templates: Sequence[str], supervised: bool
 ) -> dict[ClassSpec, np.ndarray]:
-    """From the text model. If that cannot be had, the error names the classes."""
+    """Class embeddings from the text model. If that cannot be had, the error names the classes."""
     try:
         return dict(zip(classes, embed_classes(classes, text, templates), strict=True))
     except ModelError as error:

@@ -42,7 +42,9 @@ def size_texts(row: Mapping[str, str]) -> dict[str, str]:
             )
         if meaning in cells:
             raise SettingError(f"the {meaning} is given twice")
-        cells[meaning] = text, "" if _meaning(unit) == "size" else unit
+        if _meaning(unit) == "size":  # as in `size (l x w x h)`
+            unit = ""
+        cells[meaning] = text, unit
     common_unit = cells.pop("unit", ("", ""))[0]
     if common_unit and any(unit not in ("", common_unit.casefold()) for _, unit in cells.values()):
         raise SettingError(f"the unit '{common_unit}' disagrees with a column's title")

@@ -37,10 +37,8 @@ class TransformersText:
         tokenizer = hub.pretrained(transformers.AutoTokenizer, folder, _ADVICE)
         loader = transformers.SiglipTextModel
         if config.model_type == "clip":
-            loader, config.text_config.projection_dim = (
-                transformers.CLIPTextModelWithProjection,
-                config.projection_dim,
-            )
+            loader = transformers.CLIPTextModelWithProjection
+            config.text_config.projection_dim = config.projection_dim
         model = hub.pretrained(loader, folder, _ADVICE, config=config.text_config).float()
         # SigLIP reads its last position, and was trained on full padding with no attention mask.
         return model, partial(_tokenize, tokenizer, length=config.text_config.max_position_embeddings)
