@@ -66,7 +66,7 @@ def main() -> None:
         rows.append(
             Row(
                 "  naming them all, as after a change of classes",
-                once(partial(list, classifier.remembered())),
+                once(partial(list, classifier.listing)),
             )
         )
         rows.append(Row("  a search for a class", once(partial(classifier.search, "red mug"))))

@@ -92,7 +92,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch, encoder):
     }
     pages = ["interfaces.md", *(page.name for page in ROOT.glob("docs/*.md") if page.name != "interfaces.md")]
     ran = [exec(code, given) for page in pages for code in programs(page) if "rclpy" not in code]
-    assert len(ran) >= 5 and (tmp_path / "robot.cache").exists() and len(given["predictions"]) >= 1
+    assert len(ran) >= 5 and (tmp_path / "robot.cache").exists() and given["scores"].ndim == 1
 
 
 @pytest.mark.full

@@ -21,18 +21,17 @@ from uniadapter_ros.errors import ModelError, NoSuchObject, SettingError
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.frames import Frame
-from uniadapter_ros.memory.atlas import Entry
+from uniadapter_ros.memory.listing import Listing
 from uniadapter_ros.memory.memory import ObjectMemory
-from uniadapter_ros.memory.search import best_matches
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.scene import Scene, find_objects, lone_object
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.recognition.building import Plan, new_recognizer, next_recognizer, quickest_first
-from uniadapter_ros.recognition.evidence import Belief, Sighting
+from uniadapter_ros.recognition.evidence import Sighting
 from uniadapter_ros.recognition.examples import Example, Specimen, TaughtExamples
 from uniadapter_ros.recognition.learned import Learned
 from uniadapter_ros.recognition.recognizer import Recognizer
-from uniadapter_ros.recognition.remembered import Remembered, seen_by_lead
+from uniadapter_ros.recognition.remembered import seen_by_lead
 from uniadapter_ros.recognition.units import UnitWatch
 from uniadapter_ros.settings import RULES, Settings
 from uniadapter_ros.support.counters import Counters
@@ -170,7 +169,7 @@ class Classifier:
         return predictions
 
     def reset_tracks(self) -> None:
-        """Start again as if after a restart. What was learned stays, and so do the objects of a map."""
+        """Start again as after a restart. What was learned stays, and so do the objects of a map."""
         with self._step:
             self._tracker = Tracker()
             self._memory.restore(self._memory.lasting())
@@ -199,38 +198,11 @@ class Classifier:
 
     def objects(self) -> list[Prediction]:
         """Every remembered object, in the fixed frame."""
-        return [Prediction.remembered(*each, self.settings) for each in self.remembered()]
-
-    def remembered(self) -> Iterator[tuple[Remembered, Belief | None]]:
-        """What `objects` is made from. Frames go on between one and the next."""
-        with self._step:
-            entries = self._memory.entries()
-        for entry in entries:
-            yield entry.remembered, self._belief_of(entry, self.recognizer)
-
-    def objects_near(self, place: np.ndarray, reach: float) -> list[Prediction]:
-        """Those of `objects` that come within about `reach` metres of a [3] place."""
-        settings, recognizer = self._state
-        with self._step:
-            entries = self._memory.near(place, reach)
-        return [
-            Prediction.remembered(e.remembered, self._belief_of(e, recognizer), settings) for e in entries
-        ]
+        return self.listing.objects()
 
     def search(self, text: str, limit: int = 10) -> list[Prediction]:
         """The remembered objects that match the words, best first. Each has its `match`."""
-        settings, recognizer = self._state
-        with self._step:
-            entries = self._memory.entries()
-        objects = [entry.remembered for entry in entries]
-        found = best_matches(
-            text, objects, lambda n: self._belief_of(entries[n], recognizer), recognizer, settings
-        )
-        predictions = []
-        for number, match in found[:limit]:
-            belief = self._belief_of(entries[number], recognizer)
-            predictions.append(replace(Prediction.remembered(objects[number], belief, settings), match=match))
-        return predictions
+        return self.listing.search(text, limit)
 
     def clear_objects(self) -> None:
         """Forget every remembered object."""
@@ -292,7 +264,7 @@ class Classifier:
     # The cache and the settings
 
     def snapshot(self) -> Contents:
-        """A copy of all that was learned and taught."""
+        """A copy of all that was learned and taught, and of the objects of a map."""
         with self._step:
             return Contents(self.recognizer.learned(), self.examples, objects=self._memory.lasting())
 
@@ -409,6 +381,11 @@ class Classifier:
         """For its frame and its counts, which may be read at any time."""
         return self._memory
 
+    @property
+    def listing(self) -> Listing:
+        """The remembered objects under the present classes."""
+        return Listing(self._memory, self._step, *self._state)
+
     def _install(self, **changes: Any) -> None:
         """Put a recognizer with these parts of its plan changed in place. The caller is the writer."""
         settings, running = self._state
@@ -431,10 +408,6 @@ class Classifier:
         self.counters.counts["encoded"] += len(embeddings)
         return embeddings
 
-    def _belief_of(self, entry: Entry, recognizer: Recognizer) -> Belief | None:
-        with self._step:
-            return entry.belief(recognizer)
-
     def _embed_wholes(self, most: int) -> None:
         """Have the lead look at the accumulated points of remembered objects that have grown."""
         with self._step:
@@ -451,12 +424,7 @@ class Classifier:
         """A stream goes on without the evidence of an encoder that fails. A full answer cannot."""
         for job, outcome in self._backlog.collect():
             if isinstance(outcome, Embedding):
-                if not job.spell.slow_views[outcome.fingerprint]:
-                    self.counters.seconds["first sight to fused label"].append(
-                        monotonic() - job.spell.begun_at
-                    )
-                sighting = Sighting(outcome, job.observation.sample)
-                job.track.add_slow(job.spell, job.spell.take_slow(sighting, self.recognizer))
+                self._add_slow(job, outcome)
                 continue
             self.fault = f"{job.channel.encoder.model.name} failed on an object: {outcome}"
             self.counters.counts["slow failures"] += 1
@@ -464,17 +432,24 @@ class Classifier:
                 raise ModelError(self.fault) from outcome
             _log.error("%s", self.fault, exc_info=None if isinstance(outcome, ModelError) else outcome)
 
+    def _add_slow(self, job: schedule.Job, embedding: Embedding) -> None:
+        spell = job.spell
+        if not spell.slow_views[embedding.fingerprint]:
+            self.counters.seconds["first sight to fused label"].append(monotonic() - spell.begun_at)
+        evidence = spell.take_slow(Sighting(embedding, job.observation.sample), self.recognizer)
+        job.track.add_slow(spell, evidence)
+        self._memory.add_late_view(job.track)
+
     def _prediction(self, track: Track) -> Prediction:
         settings, recognizer = self._state
         spell = track.spell
         # The last look stands for the unchanged frames after it, so recent detections share its points.
-        shown = (
-            spell.looked if spell.looked and settings.reuse and not settings.encode_budget else spell.latest
-        )
+        shown = spell.latest
+        if spell.looked and settings.reuse and not settings.encode_budget:
+            shown = spell.looked
         specimen = Specimen(shown, spell.identity if settings.tracking else None)
-        return Prediction.of(
-            spell.latest, spell.id, self._memory.belief(track, recognizer), settings, specimen
-        )
+        belief = self._memory.belief(track, recognizer)
+        return Prediction.of(spell.latest, spell.id, belief, settings, specimen)
 
     def _observed(self, points: Any) -> Observation:
         if isinstance(points, Observation):

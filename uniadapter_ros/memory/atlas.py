@@ -15,6 +15,21 @@ from uniadapter_ros.recognition.remembered import Remembered
 _FIRST_SLOTS = 256
 
 
+class KeptBelief:
+    """Worked out again only when the recognizer or the embeddings have changed."""
+
+    def __init__(self) -> None:
+        self._belief: Belief | None = None
+        self._grounds: tuple[object, ...] = ()
+
+    def of(self, remembered: Remembered, recognizer: Recognizer) -> Belief | None:
+        grounds = ref(recognizer), remembered.whole, *remembered.views.values()
+        if grounds != self._grounds:
+            self._belief = remembered.belief(recognizer)
+            self._grounds = grounds
+        return self._belief
+
+
 @dataclass(eq=False)
 class Entry:
     """A remembered object, and what is known of it only while the process runs."""
@@ -33,21 +48,16 @@ class Entry:
     checked: int = 0  # the frame in which it was last looked for
     absences: int = 0  # successive checks that did not find it
     absent_since: float = 0.0
-    _belief: Belief | None = None
-    _grounds: tuple[object, ...] = ()
+    # Adapters change, so a belief depends on when it is worked out. A listing must not sway the frames' own.
+    believed: KeptBelief = field(default_factory=KeptBelief)
+    listed: KeptBelief = field(default_factory=KeptBelief)
 
     @property
     def id(self) -> str:
         return self.remembered.id
 
     def belief(self, recognizer: Recognizer) -> Belief | None:
-        """Worked out again only when the recognizer or the embeddings have changed."""
-        remembered = self.remembered
-        grounds = ref(recognizer), remembered.whole, *remembered.views.values()
-        if grounds != self._grounds:
-            self._belief = remembered.belief(recognizer)
-            self._grounds = grounds
-        return self._belief
+        return self.believed.of(self.remembered, recognizer)
 
 
 class Atlas:

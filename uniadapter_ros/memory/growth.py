@@ -39,6 +39,8 @@ def add_view(entry: Entry, track: Track, glance: Glance, fit: Fit) -> None:
     remembered = entry.remembered
     if fit.covered >= NESTED and view.area * _FULLER >= remembered.surface.area:
         start_again(entry, track, glance)  # this view alone shows all, and is the newest
+        entry.remembered = replace(entry.remembered, views=remembered.views)  # until newer ones come
+        entry.areas = dict.fromkeys(remembered.views, 0.0)
         return
     vantage = glance.vantage
     if fit.shift is not None and fit.covered >= _MOST_OF_IT:
@@ -69,19 +71,21 @@ def take_points(entry: Entry, other: Surface) -> None:
         entry.embedded_area = 0.0
 
 
-def add_embeddings(entry: Entry, track: Track) -> None:
-    """Keep each encoder's fullest view of the object."""
+def add_embeddings(entry: Entry, track: Track) -> bool:
+    """Keep each encoder's fullest view of the object. Returns whether one was new."""
     spell = track.spell
+    before = entry.remembered
     for views in (spell.lead_views, *spell.slow_views.values()):
-        if not views or views.borrowed:
+        if not views:
             continue
         sighting = views.newest.sighting
         key = sighting.embedding.fingerprint
         remembered = entry.remembered
-        area = sighting.sample.area
+        area = 0.0 if views.borrowed else sighting.sample.area
         if key in remembered.views and area <= _FULLER * entry.areas.get(key, remembered.view.area):
             continue
         entry.areas[key] = area
         in_metres = sighting.in_metres if views is spell.lead_views else remembered.in_metres
         embeddings = {**remembered.views, key: condensed(sighting.embedding)}
         entry.remembered = replace(remembered, views=embeddings, in_metres=in_metres)
+    return entry.remembered is not before

@@ -10,13 +10,12 @@ import numpy as np
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.transforms import lasts
-from uniadapter_ros.memory import absence, growth, neighbours
+from uniadapter_ros.memory import absence, growth, keeping
 from uniadapter_ros.memory.atlas import Atlas, Entry
-from uniadapter_ros.memory.fit import NESTED
 from uniadapter_ros.memory.glance import Glance
 from uniadapter_ros.memory.jumps import JumpWatch
 from uniadapter_ros.memory.rays import FieldOfView
-from uniadapter_ros.memory.recall import Bond, Recall, Sighted, renumbered
+from uniadapter_ros.memory.recall import Bond, Recall, renumbered
 from uniadapter_ros.memory.world import World, is_placed
 from uniadapter_ros.objects.scene import Scene
 from uniadapter_ros.recognition.evidence import Belief
@@ -28,7 +27,6 @@ from uniadapter_ros.tracking.track import Track
 from uniadapter_ros.tracking.tracker import MOST_CAMERAS, Tracker
 
 _OUTGROWN = 1.25  # how much the area of an object's points must grow before the lead looks at them again
-_POSES_KEPT = 8
 
 
 @dataclass
@@ -99,7 +97,10 @@ class ObjectMemory:
         tracker.give_ids(
             scene, tracks, recognizer, settings, lambda id: self.holds(id) and id not in recall.freed
         )
-        self._keep(everything, glance)
+        if keeping.keep(everything, glance, self._world, self._bonds):
+            self._note_change()
+        bonded = (bond.entry for track in tracks if (bond := self._bonds.get(track)))
+        self._outgrown |= dict.fromkeys(filter(_is_outgrown, bonded))
         if abs(seconds - sensor.checked_at) >= absence.PERIOD:
             sensor.checked_at = seconds
             for entry in absence.gone(self._world.atlas, glance, seconds):
@@ -117,6 +118,12 @@ class ObjectMemory:
         known = bond.entry.belief(recognizer)
         return known if known and known.chances.max() > own.chances.max() else own
 
+    def add_late_view(self, track: Track) -> None:
+        """Take in what a slow encoder has made of a track, whose object may be out of view by now."""
+        bond = self._bonds.get(track)
+        if bond and bond.identity is track.spell.identity and growth.add_embeddings(bond.entry, track):
+            self._note_change()
+
     def outgrown(self, most: int) -> list[Entry]:
         """Objects whose accumulated points the lead should look at. Each is given once."""
         chosen = list(self._outgrown)[: max(most, 0)]
@@ -129,6 +136,7 @@ class ObjectMemory:
         if entry.remembered.surface is shown.surface:
             entry.remembered = replace(entry.remembered, whole=condensed(embedding))
             entry.embedded_area = shown.surface.area
+            self._outgrown.pop(entry, None)
             self._note_change()
 
     def lasting(self) -> tuple[Remembered, ...]:
@@ -160,7 +168,8 @@ class ObjectMemory:
         return self._sensors[frame_id]
 
     def _glance(self, scene: Scene, sensor: _Sensor, seconds: float) -> Glance:
-        self._tick += not scene.frame.continues or not self._tick
+        if not (scene.frame.continues and self._tick):
+            self._tick += 1
         frame_before = self.frame
         glance = Glance(scene, self._world.enter(scene.pose), sensor.view, self._tick)
         if self.frame != frame_before:
@@ -172,75 +181,12 @@ class ObjectMemory:
                     other.watch = JumpWatch()
         return glance
 
-    def _keep(self, everything: Sequence[Sighted], glance: Glance) -> None:
-        atlas = self._world.atlas
-        usable = [each for each in everything if each.entry or _is_an_object(each, everything)]
-        for sighted in usable:
-            self._take_view(sighted, glance)
-        for sighted in usable:
-            if (match := sighted.match) and not match.jump and match.fit.is_plain:
-                self._world.refute(match.entry)
-        seen = {sighted.entry for sighted in usable if sighted.entry}
-        for sighted in usable:
-            entry = sighted.entry
-            assert entry
-            if sighted.candidates and not sighted.track.latest.problem:
-                for other in neighbours.settle(sighted, glance, seen):
-                    if atlas.get(other.id) is other:
-                        atlas.place(other)
-                        self._note_change()
-            self._note_seen(sighted, entry, glance)
-
-    def _take_view(self, sighted: Sighted, glance: Glance) -> None:
-        track, entry, match = sighted.track, sighted.entry, sighted.match
-        if entry is None:
-            sighted.entry = Entry(growth.first_sight(track, glance))
-            self._world.atlas.add(sighted.entry)
-            self._note_change()
-            return
-        before = entry.remembered
-        if match and match.jump:
-            self._world.confirm(entry, match.fit.shift, glance.tick)
-        if sighted.changed and not track.latest.problem:
-            growth.start_again(entry, track, glance)
-        elif match and not track.latest.problem and not sighted.short:
-            growth.add_view(entry, track, glance, match.fit)
-        if entry.remembered is not before or entry.missing:
-            self._note_change()
-
-    def _note_seen(self, sighted: Sighted, entry: Entry, glance: Glance) -> None:
-        track = sighted.track
-        before = entry.remembered
-        growth.add_embeddings(entry, track)
-        if entry.remembered is not before:
-            self._note_change()
-        entry.remembered = replace(entry.remembered, stamp=glance.scene.frame.stamp)
-        entry.missing = False
-        entry.tick = glance.tick
-        entry.placed = glance.tick
-        entry.upstream_id = track.latest.id
-        entry.absences = 0
-        self._world.atlas.touch(entry)
-        if sighted.still:
-            return
-        self._world.atlas.place(entry)
-        self._bonds[track] = Bond.of(sighted, entry, glance)
-        if glance.vantage is not None and not any(map(glance.repeats, entry.seen_from)):
-            entry.seen_from = [*entry.seen_from[1 - _POSES_KEPT :], glance.pose]
-        remembered = entry.remembered
-        if remembered.surface.area > _OUTGROWN * max(entry.embedded_area, remembered.view.area):
-            self._outgrown[entry] = None
-
     def _note_change(self) -> None:
         self.changes += 1
-        self.lasting_changes += lasts(self.frame or "")
+        if lasts(self.frame or ""):
+            self.lasting_changes += 1
 
 
-def _is_an_object(new: Sighted, everything: Sequence[Sighted]) -> bool:
-    """Not if it cannot be named, or is a piece that something cuts off from the rest of its upstream id."""
-    if new.track.latest.problem:
-        return False
-    wholes = {candidate.entry for candidate in new.candidates if candidate.fit.known >= NESTED}
-    source = (new.track.latest.id or "").partition("_")[0]
-    siblings = (each for each in everything if (each.track.latest.id or "").partition("_")[0] == source)
-    return not source or wholes.isdisjoint(each.entry for each in siblings)
+def _is_outgrown(entry: Entry) -> bool:
+    remembered = entry.remembered
+    return remembered.surface.area > _OUTGROWN * max(entry.embedded_area, remembered.view.area)

@@ -14,10 +14,10 @@ _MOST_APART = 20  # frames of being seen as two that count towards keeping neigh
 _SHOWN = 0.5  # share of a neighbour that a view must show for the two to be one
 
 
-def settle(sighted: Sighted, glance: Glance, seen: Collection[Entry]) -> list[Entry]:
+def settle(sighted: Sighted, entry: Entry, glance: Glance, seen: Collection[Entry]) -> list[Entry]:
     """Join, part or displace its neighbours. `seen` are all that this frame shows. Returns those changed."""
-    entry = sighted.entry
-    assert entry
+    if not sighted.candidates or sighted.track.latest.problem:
+        return []
     view = glance.surface_of(sighted.track.latest)
     is_new = sighted.match is None or entry.missing
     changed = []

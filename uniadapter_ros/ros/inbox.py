@@ -92,9 +92,13 @@ class Inbox:
                 self._changed.wait(self._frames[-1].arrived + BURST_PAUSE - now if self._frames else None)
             return None
 
-    def is_urgent(self) -> bool:
-        """Whether a newer frame has begun to arrive or soon will, or it is time to stop."""
-        return bool(self._frames) or self._pace.is_stream or self._closed
+    def has_more(self) -> bool:
+        """Whether a newer frame has begun to arrive, or it is time to stop."""
+        return bool(self._frames) or self._closed
+
+    def is_stream(self) -> bool:
+        """Whether another frame will soon come, whether or not this one is answered."""
+        return self._pace.is_stream
 
     def note_answered(self) -> None:
         """Call it before anything is published, since that may bring on the next frame."""

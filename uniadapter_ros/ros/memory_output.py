@@ -82,7 +82,7 @@ class MemoryOutput:
         """Bring the messages up to date. Returns False if the node is stopping."""
         fresh = {}
         rested_at = time.monotonic()
-        for remembered, belief in self._classifier.remembered():
+        for remembered, belief in self._classifier.listing:
             shown = self._shown.get(remembered.id)
             if not (shown and shown.surface is remembered.surface and shown.belief is belief):
                 shown = self._show(remembered, belief)

@@ -34,7 +34,7 @@ def id_at(point: np.ndarray, frame: str, recent: Recent, classifier: Classifier,
             return hits[0].id
     if fixed := classifier.memory.frame:
         there = tree.between(frame or fixed, fixed, 0).apply(point)
-        if hits := sorted(_hits(there, classifier.objects_near(there, _LOOKED_UP))):
+        if hits := sorted(_hits(there, classifier.listing.near(there, _LOOKED_UP))):
             return hits[0].id
     raise UniAdapterError(f"no object is at {point.round(2).tolist()} in '{frame}'{problem}")
 

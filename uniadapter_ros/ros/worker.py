@@ -65,7 +65,7 @@ class Worker:
                 return
             into = self._into_target(frame)
             scene = classifier.find(frame)
-            predictions = classifier.follow(scene, hurry=self.inbox.is_urgent)
+            predictions = classifier.follow(scene, hurry=self._is_time_to_answer)
             self.inbox.note_answered()
             self._recent.add(frame, predictions)
             if self._stopped:
@@ -84,6 +84,10 @@ class Worker:
             *(f"an object is unknown: {p.observation.problem}" for p in predictions if p.observation.problem),
         } - {""}:
             _log.warning("%s", warning)
+
+    def _is_time_to_answer(self) -> bool:
+        """A stream's tracks take slow evidence up later. With no tracks, a frame is its only chance."""
+        return self.inbox.has_more() or (self.inbox.is_stream() and self._classifier.settings.tracking)
 
     def _into_target(self, frame: Frame) -> Pose | None:
         """A frame that cannot be given in `target_frame` is refused, or a gripper would go astray."""
