@@ -11,6 +11,7 @@ from benchmarks.walks import Room, Walk
 from uniadapter_ros import Classifier
 from uniadapter_ros.encoders import load_encoders
 from uniadapter_ros.encoders.base import Encoder
+from uniadapter_ros.evaluation.census import Visit
 from uniadapter_ros.evaluation.identity import Identities
 from uniadapter_ros.support.printing import print_table
 from uniadapter_ros.vocabulary.classes import class_key
@@ -26,14 +27,13 @@ WALKS = {
 
 
 def two_laps(room: Room, walk: Walk, classifier: Classifier) -> dict[str, Any]:
-    identities = Identities()
+    identities = Identities(INDOOR)
     for lap in (0, 1):
         for frame, instances in room.lap(lap, walk):
             for prediction in classifier.observe(frame):
                 instance = instances[(prediction.observation.id or "").partition("_")[0]]
-                identities.add(
-                    instance, room.names[instance], prediction.id, prediction.label, later=lap == 1
-                )
+                visit = Visit(later=lap == 1)
+                identities.add(str(instance), room.names[instance], prediction.id, prediction.label, visit)
     return identities.summary({prediction.id: prediction.label for prediction in classifier.objects()})
 
 

@@ -13,7 +13,8 @@ from uniadapter_ros.evaluation.corruptions import CORRUPTIONS, corrupt
 from uniadapter_ros.evaluation.datasets import open_datasets
 from uniadapter_ros.evaluation.metrics import Detail, Score, interval
 from uniadapter_ros.evaluation.orders import stream_order
-from uniadapter_ros.evaluation.truth import NumberedTruth, TableTruth
+from uniadapter_ros.evaluation.truth import NumberedTruth
+from uniadapter_ros.evaluation.truth_table import TableTruth
 from uniadapter_ros.geometry.boxes import upright_box
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.sampling import to_unit_sphere
@@ -191,7 +192,7 @@ def test_a_truth_tables_stamps_in_any_unit(tmp_path, title, ticks, start):
     truth = NumberedTruth(TableTruth(tmp_path / "t.csv"), ["", "table"])
     stamps = [(start + n) * 10**9 + 10**6 for n in range(3)]
     scenes = [find_objects(Frame([row_of([CHAIR.xyz])], stamp), Settings()) for stamp in stamps]
-    assert [truth.names(0, 0, scene) for scene in scenes] == [[None], ["table"], [None]]
+    assert [truth.annotate(0, 0, scene)[0].name for scene in scenes] == [None, "table", None]
 
 
 def test_class_numbers_without_a_name_are_left_out_of_a_data_set(tmp_path):

@@ -126,6 +126,7 @@ def build_parser() -> argparse.ArgumentParser:
     _tf_option(option)
     option("--truth", help="a bag's Detection3DArray topic, or a CSV file")
     option("--truth-field", help="the point field that holds class numbers")
+    option("--instance-field", help="the point field that numbers the physical objects, alike in every frame")
     option("--cache", type=Path, help="start each run from this cache, which is not changed")
     option("--target-precision", type=float, help="for the fitted min_confidence (default 0.95)")
 

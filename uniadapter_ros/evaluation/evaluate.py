@@ -16,12 +16,15 @@ from uniadapter_ros.encoders.sources import split_encoders
 from uniadapter_ros.errors import CloudError, SettingError, UniAdapterError
 from uniadapter_ros.evaluation.corruptions import CLEAN, CORRUPTIONS
 from uniadapter_ros.evaluation.datasets import Dataset, open_datasets
+from uniadapter_ros.evaluation.identity import OBJECT_COLUMNS
 from uniadapter_ros.evaluation.methods import METHODS, Bench
 from uniadapter_ros.evaluation.orders import DRAWN_ORDERS, ORDERS
 from uniadapter_ros.evaluation.report import write_report
 from uniadapter_ros.evaluation.results import ROW_COLUMNS, summarise
 from uniadapter_ros.evaluation.run import PREDICTION_COLUMNS, Outcome, run_bag, run_dataset
-from uniadapter_ros.evaluation.truth import FieldTruth, NumberedTruth, TableTruth, TopicTruth, Truth
+from uniadapter_ros.evaluation.truth import FieldTruth, InstanceFieldTruth, NumberedTruth, Truth
+from uniadapter_ros.evaluation.truth_table import TableTruth
+from uniadapter_ros.evaluation.truth_topic import TopicTruth
 from uniadapter_ros.inputs.bag_topics import input_topics
 from uniadapter_ros.inputs.bags import DETECTIONS, Bag, is_bag
 from uniadapter_ros.inputs.topics import lead_of, named_in
@@ -55,6 +58,7 @@ class Options:
     columns: Sequence[str] = ()
     truth: str | None = None
     truth_field: str = ""
+    instance_field: str = ""
     label_names: Sequence[str] = ()
     cache: Path | None = None
     target_precision: float = 0.95
@@ -68,6 +72,9 @@ def evaluate(source: Path, given: Mapping[str, Any], options: Options) -> dict[s
     bench, outcome, files = (_bag if is_bag(source) else _datasets)(source, given, options, names)
     results = summarise(source, bench, outcome, options.target_precision)
     files |= {name: options.output / name for name in ("results.json", "results.csv", "report.html")}
+    if objects := results["physical_objects"]:
+        files["objects"] = options.output / "object_results.csv"
+        write_table(files["objects"], OBJECT_COLUMNS, ([each[c] for c in OBJECT_COLUMNS] for each in objects))
     results["files"] = [str(path) for path in files.values()]
     files["results.json"].write_text(json.dumps(results, indent=1, ensure_ascii=False), "utf-8")
     write_table(
@@ -102,9 +109,9 @@ def _datasets(
     source: Path, given: Mapping[str, Any], options: Options, names: Sequence[str]
 ) -> tuple[Bench, Outcome, dict[str, Path]]:
     datasets = open_datasets(source, Settings().updated(given), names, options.columns)
-    if options.truth or options.truth_field or options.topic or options.tf:
+    if options.truth or options.truth_field or options.instance_field or options.topic or options.tf:
         raise SettingError(
-            f"--topic, --tf, --truth and --truth-field are for bags, and {source} is a data set"
+            f"--topic, --tf, --truth and the field options are for bags, and {source} is a data set"
         )
     corruptions = choose("corruption", options.corruptions, [CLEAN, *CORRUPTIONS])
     orders = choose("order", options.orders, ORDERS, DRAWN_ORDERS)
@@ -157,17 +164,30 @@ def _bag(
         topics = input_topics(bag, named_in(bench.settings), options.topic)
         if options.truth_field:
             listed = Settings().updated(given).classes if "classes" in given else ()
-            truth = FieldTruth(names or parse_label_names(listed) or bench.classes)
+            truth = NumberedTruth(FieldTruth(), names or parse_label_names(listed) or bench.classes)
         elif truth and names:
             truth = NumberedTruth(truth, names)
+        named = truth is not None
+        if options.instance_field:
+            truth = InstanceFieldTruth(truth)
         outcome = Outcome.empty(bench)
         path = _write_beside(
             options.output,
-            run_bag(bench, outcome, bag, topics, tree, truth, options.truth_field, options.limit),
+            run_bag(
+                bench,
+                outcome,
+                bag,
+                topics,
+                tree,
+                truth,
+                options.truth_field,
+                options.instance_field,
+                options.limit,
+            ),
         )
-    if not outcome.frames:
+    if not outcome.frames or (outcome.refused and not outcome.details["none"].labels):
         raise UniAdapterError(f"{topics[lead_of(topics)]} has no usable frame. {' '.join(outcome.problems)}")
-    if truth and not outcome.details["none"].score.confidences.any():
+    if named and not outcome.details["none"].score.confidences.any():
         outcome.note("no object was matched to the truth: check its stamps, ids and frames")
     return bench, outcome, {"predictions": path}
 

@@ -23,6 +23,11 @@ _RESERVOIR = 5000
 _key = lru_cache(8192)(class_key)
 
 
+def percent(part: float, whole: float) -> float | None:
+    """None for a share of nothing."""
+    return 100 * part / whole if whole else None
+
+
 def interval(values: Sequence[float]) -> float | None:
     """Half the width of the 95% interval of the mean; None for a single value."""
     return float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)) if len(values) > 1 else None

@@ -1,11 +1,13 @@
 """An evaluation's outcome as plain data, and as a table."""
 
+from collections import Counter
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from uniadapter_ros.evaluation.methods import Bench
 from uniadapter_ros.evaluation.metrics import interval
+from uniadapter_ros.evaluation.object_tables import object_tables
 from uniadapter_ros.evaluation.run import Outcome
 
 ROW_COLUMNS = (
@@ -19,6 +21,8 @@ ROW_COLUMNS = (
     "change_interval",
     "ece",
     "accuracy_without_rejection",
+    "right",
+    "answers",
 )
 
 
@@ -33,7 +37,17 @@ def summarise(source: Path, bench: Bench, outcome: Outcome, precision: float) ->
             figures = fmean(accuracies), interval(accuracies), fmean(changes), interval(changes)
             ece = fmean(s.calibration_error for s, _ in pairs)
             unrejected = fmean(s.accuracy_without_rejection for s, _ in pairs)
-            row = condition, order, method, pairs[0][0].count, *figures, ece, unrejected
+            row = (
+                condition,
+                order,
+                method,
+                pairs[0][0].count,
+                *figures,
+                ece,
+                unrejected,
+                sum(int(s.bins[1].sum()) for s in scores),
+                sum(s.count for s in scores),
+            )
             rows.append(dict(zip(ROW_COLUMNS, row, strict=True)))
     methods = {
         method: {
@@ -41,6 +55,13 @@ def summarise(source: Path, bench: Bench, outcome: Outcome, precision: float) ->
             "label_changes_per_100": 100 * detail.changes / detail.sightings if detail.sightings else None,
             "outside_vocabulary": detail.score.strangers(),
             "fitted": detail.fitted(precision),
+            "remembered": dict(Counter(outcome.remembered[method].values()).most_common())
+            if method in outcome.remembered
+            else None,
+            "physical_objects": {
+                k: v for k, v in outcome.identities.get(method, {}).items() if k != "objects"
+            }
+            or None,
         }
         for method, detail in outcome.details.items()
     }
@@ -59,6 +80,7 @@ def summarise(source: Path, bench: Bench, outcome: Outcome, precision: float) ->
         "frames": outcome.frames,
         "rows": rows,
         "methods": methods,
+        "physical_objects": outcome.identities.get(bench.settings.adapter, {}).get("objects", []),
         "latency_ms": {
             stage: values for stage, latency in latencies.items() if (values := latency.percentiles())
         },
@@ -78,6 +100,7 @@ def tables(results: dict[str, Any]) -> dict[str, list[list[str]]]:
             _by_condition(rows, list(methods), "accuracy_without_rejection")
         )
         found["Expected calibration error"] = _by_condition(rows, list(methods), "ece")
+    found |= {table.title: [table.header, *table.rows] for table in object_tables(results)}
     for title, name, header, line in _PER_METHOD:
         if lines := [
             [method, *line(facts[name])] for method, facts in methods.items() if facts[name] is not None

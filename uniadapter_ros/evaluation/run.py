@@ -4,20 +4,25 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from uniadapter_ros.classifier import Classifier
 from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import CloudError
+from uniadapter_ros.evaluation.census import Census
 from uniadapter_ros.evaluation.datasets import Dataset
+from uniadapter_ros.evaluation.identity import Identities
 from uniadapter_ros.evaluation.methods import Bench
 from uniadapter_ros.evaluation.metrics import Detail, Latency, Score
 from uniadapter_ros.evaluation.orders import stream_order
-from uniadapter_ros.evaluation.truth import Truth
+from uniadapter_ros.evaluation.truth import Annotation, Truth
 from uniadapter_ros.inputs.bags import Bag, Moment
+from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.inputs.topics import Topics, lead_of
 from uniadapter_ros.inputs.transforms import TransformTree
 from uniadapter_ros.objects.observation import Observation
@@ -39,6 +44,9 @@ class Outcome:
     preparing: Latency = field(default_factory=Latency)
     problems: Counter[str] = field(default_factory=Counter)
     frames: int = 0
+    refused: int = 0  # clouds
+    remembered: dict[str, dict[str, str]] = field(default_factory=dict)  # labels by method and id
+    identities: dict[str, dict[str, Any]] = field(default_factory=dict)  # summaries by method
 
     @classmethod
     def empty(cls, bench: Bench) -> "Outcome":
@@ -103,6 +111,7 @@ def run_bag(
     tree: TransformTree,
     truth: Truth | None,
     truth_field: str,
+    instance_field: str,
     limit: int | None,
 ) -> Iterator[list[object]]:
     """Stream up to `limit` frames to each method, yielding the configured adapter's predictions as rows."""
@@ -110,6 +119,8 @@ def run_bag(
     scores = {method: Score() for method in bench.methods}
     outcome.scores |= {(bag.path.name, "recorded", method): [score] for method, score in scores.items()}
     place = 0
+    census = Census(bench.settings.track_timeout)
+    identities = {method: Identities(bench.classes) for method in bench.methods}
     topic = topics[lead_of(topics)]
     with tqdm(total=bag.counts[topic], desc=topic, unit=" messages", leave=False, disable=None) as progress:
         for number, moment in enumerate(bag.moments(topics, bench.settings)):
@@ -117,16 +128,19 @@ def run_bag(
                 break
             progress.update(len(moment.clouds))
             began = time.perf_counter()
-            scene = _scene_of(moment, tree, bench, truth_field, outcome)
+            scene = _scene_of(moment, tree, bench, truth_field, instance_field, outcome)
             if scene is None:
                 continue
             outcome.preparing.add(time.perf_counter() - began)
             outcome.frames += 1
             if warning := scene.warning or scene.frame.warning:
                 outcome.note(warning)
-            names: Sequence[str | None] = [None] * len(scene.objects)
-            if truth:
-                names = truth.names(number, moment.clouds[0].time, scene)
+            recorded = moment.clouds[0].time
+            annotations = (
+                truth.annotate(number, recorded, scene) if truth else [Annotation()] * len(scene.objects)
+            )
+            visits = census.add((scene.frame.stamp or recorded) / 1e9, scene.objects, annotations)
+            names = [annotation.name for annotation in annotations]
             if any(name and name.isdecimal() and name not in bench.classes for name in names):
                 outcome.note("the truth holds class numbers that have no name: give them with --label-names")
             for method, classifier in classifiers.items():
@@ -136,21 +150,49 @@ def run_bag(
                 for n, (prediction, name) in enumerate(zip(predictions, names, strict=True)):
                     detail.follow(prediction)
                     detail.add(prediction, name, place + n, scores[method])
+                    if instance := annotations[n].instance:
+                        identities[method].add(
+                            instance, name or "", prediction.id, prediction.label, visits[n]
+                        )
                     if method == bench.settings.adapter:
                         yield [number, n, *_row(prediction, scene.frame.stamp)]
             place += len(names)
     outcome.problems.update(bag.problems)
+    _sum_up(outcome, classifiers, census, identities)
+
+
+def _sum_up(
+    outcome: Outcome, classifiers: dict[str, Classifier], census: Census, identities: dict[str, Identities]
+) -> None:
+    for method, classifier in classifiers.items():
+        if classifier.memory.frame is not None:
+            outcome.remembered[method] = {each.id: each.label for each in classifier.objects()}
+    if doubt := census.doubt(fixed_frame=bool(outcome.remembered)):
+        outcome.note(f"the truth's ids do not stay with physical objects, so those are not scored: {doubt}")
+    elif census:
+        outcome.identities = {m: each.summary(outcome.remembered.get(m)) for m, each in identities.items()}
+
+
+def _with_instances(frame: Frame, moment: Moment, tree: TransformTree, bench: Bench, field: str) -> Frame:
+    numbered, errors = replace(moment, transforms=[]).read(tree, bench.settings, field)
+    if numbered is None or len(numbered.clouds) != len(frame.clouds):
+        raise errors[0]
+    pairs = zip(frame.clouds, numbered.clouds, strict=True)
+    return replace(frame, clouds=[replace(cloud, instances=other.truth) for cloud, other in pairs])
 
 
 def _scene_of(
-    moment: Moment, tree: TransformTree, bench: Bench, truth_field: str, outcome: Outcome
+    moment: Moment, tree: TransformTree, bench: Bench, truth_field: str, instance_field: str, outcome: Outcome
 ) -> Scene | None:
     frame, errors = moment.read(tree, bench.settings, truth_field)
     scene = None
     try:
+        if frame and instance_field:
+            frame = _with_instances(frame, moment, tree, bench, instance_field)
         scene = find_objects(frame, bench.settings) if frame else None
     except CloudError as error:
         errors.append(error)
+    outcome.refused += len(errors)
     for refusal in errors:
         outcome.note(f"cloud refused: {refusal}")
     return scene

@@ -10,7 +10,7 @@ from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.regions import Region, Window
 
 ID_FIELDS = ("instance_id", "instance", "cluster", "cluster_id", "object_id", "label")
-_ROW_SHAPES = {"xyz": (3,), "rgb": (3,), "ids": (), "truth": (), "pixels": (), "cells": ()}
+_ROW_SHAPES = {"xyz": (3,), "rgb": (3,), "ids": (), "truth": (), "instances": (), "pixels": (), "cells": ()}
 _SPANNED = 256  # points that show an object's extent
 _WIDEST = 4  # a grid more elongated than this is a LiDAR's sweep, not a camera's picture
 
@@ -34,6 +34,7 @@ class Cloud:
     cells: np.ndarray | None = None  # [n] places in the flattened grid; None: the rows
     regions: Sequence[Region] | None = None  # its objects, in place of ids: masks or 2D boxes
     raw: bool = False  # it is known to be a whole scene, whose objects are yet to be found
+    instances: np.ndarray | None = None  # [n] numbers of physical objects, in evaluation
 
     def __post_init__(self) -> None:
         if isinstance(self.xyz, np.ndarray) and self.xyz.ndim == 3:

@@ -31,6 +31,7 @@ class Scene:
     members: list[tuple[Cloud, np.ndarray]]  # each object's cloud, and all of its rows there
     support: Support | None = None  # the one that most of them stand on
     warning: str = ""
+    instances: Sequence[int | None] = ()  # which physical object each is, where the cloud says
 
 
 def find_objects(frame: Frame, settings: Settings) -> Scene:
@@ -56,7 +57,8 @@ def find_objects(frame: Frame, settings: Settings) -> Scene:
         frame,
         pose,
         set_down(objects, supports),
-        truths=[_commonest_truth(cloud, rows) for cloud, _, rows in found],
+        truths=[_commonest(cloud.truth, rows) for cloud, _, rows in found],
+        instances=[_commonest(cloud.instances, rows) for cloud, _, rows in found],
         members=[(cloud, rows) for cloud, _, rows in found],
         support=_busiest(supports, objects),
         warning=_hint(frame, views, up, settings) or (warning if objects else ""),
@@ -94,8 +96,8 @@ def _hint(frame: Frame, views: Sequence[Raw | Labelled], up: np.ndarray, setting
     return hint
 
 
-def _commonest_truth(cloud: Cloud, rows: np.ndarray) -> int | None:
-    if cloud.truth is None or not len(rows):
+def _commonest(column: np.ndarray | None, rows: np.ndarray) -> int | None:
+    if column is None or not len(rows):
         return None
-    values, counts = np.unique(np.nan_to_num(cloud.truth[rows], nan=-1), return_counts=True)
+    values, counts = np.unique(np.nan_to_num(column[rows], nan=-1), return_counts=True)
     return int(values[counts.argmax()])
