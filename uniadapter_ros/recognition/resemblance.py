@@ -30,7 +30,7 @@ _ALIKE = 0.4  # examples closer than this say nothing of how much a class varies
 _SURVEYED = 12  # with more varied examples than this, every gap counts, and not the widest only
 _MOST_REACH = 1.75
 _SOFTNESS = 0.06
-_USUAL_PICTURE = 0.85  # the image model's distance that speaks neither for a form nor against it
+_USUAL_PICTURE = 0.95  # the image model's distance that speaks neither for a form nor against it
 _GREY_PICTURE = 0.5  # its weight without colour, when it varies much from one side of an object to the next
 
 # The distance from one object, in logits.
@@ -43,13 +43,13 @@ _WIDTH = 3.9
 _SPAN = 3.3
 _FORM = 0.8
 _PICTURE = 3.2  # of the squared distance
-_UNPICTURED = 1.9  # what stands in for that term, where the image model has not seen both
+_UNPICTURED = 2.55  # what stands in for that term, where the image model has not seen both
 _UNPICTURED_FORM = 0.5
-_REACH = 7.5
+_REACH = 8.3
 _VARIED = 3.7  # how much further an object of many colours reaches: few others have them by chance
-_LONE = 2.2  # and how much further one that was taught from one side only
+_LONE = 1.9  # and how much further one that was taught from one side only
 _ENOUGH_VIEWS = 5
-_SHARPNESS = 1.5
+_SHARPNESS = 2.5
 
 _PLAIN_SLACK = 0.1  # how far beyond its class's form an object of the right colours may lie,
 _VARIED_SLACK = 3.0  # and how much further if they are many
