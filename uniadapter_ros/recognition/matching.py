@@ -40,6 +40,7 @@ _UNITS = np.log([1e-3, 1, 1e3])  # a thousandfold difference in size is millimet
 _SHORTLIST = 256  # examples that an object is compared with in full
 _CONTENDERS = 3  # classes that are judged: so many of the nearest overall, and of the nearest in form
 _NEARLY = 3.0  # logits by which a class may miss an object, and still be preferred to one that matches it
+_FALLOFF = 4.0  # beyond its reach a class fades fast, or it would still beat an unsure vocabulary
 _PICTURED = 24  # nearest examples of each, that the image model's vectors are compared with
 _SHOWN = 4  # nearest examples that the image model looks at when it is shown an object
 _COMPARED = 32  # examples of a class, for its spread
@@ -175,9 +176,10 @@ class Matcher:
             )
         logits = np.array([comparison.logit(sureness) for comparison in comparisons])
         matching = np.flatnonzero(logits >= min(logits.max(), 0) - _NEARLY)
+        logit = min(logits.max(), _FALLOFF * logits.max())
         shares = np.zeros(len(self.names) + 1)
-        shares[contenders[matching]] = expit(logits.max()) * rivalry([comparisons[n] for n in matching])
-        shares[-1] = expit(-logits.max())
+        shares[contenders[matching]] = expit(logit) * rivalry([comparisons[n] for n in matching])
+        shares[-1] = expit(-logit)
         return shares
 
     def picture_for(self, sample: Sample, sightings: Sequence[Sighting]) -> Sighting | None:
