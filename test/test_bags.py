@@ -187,3 +187,10 @@ def test_only_an_optical_frame_with_points_along_x_is_pointed_out():
     ahead = shape("chair", at=(3, 0, 0.2))
     assert "+x" in axes_hint("camera_optical_frame", ahead) and not axes_hint("camera_link", ahead)
     assert not axes_hint("camera_optical_frame", shape("chair", at=(2, 0, 2)))
+
+
+def test_an_error_with_no_text_is_still_named(tmp_path):
+    empty_schema = b"\x03" + bytes(8)
+    (tmp_path / "a.mcap").write_bytes(b"\x89MCAP0\r\n" + empty_schema + b"more")
+    with pytest.raises(UniAdapterError, match=r"a\.mcap cannot be read: \w"):
+        Bag(tmp_path / "a.mcap")

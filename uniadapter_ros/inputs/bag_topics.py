@@ -78,7 +78,7 @@ def _found(bag: Bag, named: Topics, wanted: Collection[Role]) -> dict[Role, str]
 
 
 def _role_of(bag: Bag, topic: str) -> Role | None:
-    """Judged by its type, its name and its first message."""
+    """What a topic probably supplies, judged by its type, its name and its first message."""
     if bag.types[topic] == BOXES and bag.counts[topic]:
         return Role.BOXES
     if bag.types[topic] not in (IMAGE, COMPRESSED) or not (message := _first(bag, topic)):

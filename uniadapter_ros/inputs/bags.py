@@ -23,7 +23,7 @@ __all__ = ["CLOUD", "DETECTIONS", "TRANSFORMS", "Bag", "Moment", "Record", "is_b
 
 DETECTIONS = "vision_msgs/msg/Detection3DArray"
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
-_HISTORY = 10 * 10**9  # transforms recorded longer before a cloud would be forgotten anyway
+_HISTORY = 10 * 10**9  # nanoseconds; transforms recorded longer before a cloud would be forgotten anyway
 
 _log = logging.getLogger(__name__)
 
@@ -81,11 +81,9 @@ class Bag:
     def topic_of(self, kinds: str | Sequence[str], wanted: str | None, option: str) -> str:
         """The wanted topic, or else the only one of this type, or of these."""
         kinds = [kinds] if isinstance(kinds, str) else kinds
-        found = [
-            t
-            for t, k in self.types.items()
-            if k in kinds and (not wanted or t.strip("/") == wanted.strip("/"))
-        ]
+        found = [topic for topic, kind in self.types.items() if kind in kinds]
+        if wanted:
+            found = [topic for topic in found if topic.strip("/") == wanted.strip("/")]
         if len(found) == 1:
             return found[0]
         kind = " or ".join(kinds)
@@ -138,7 +136,7 @@ class Bag:
                 self._report(f"{count - read[topic]:,} of the {count:,} messages of {topic} are damaged")
 
     def _transform_topics(self, parts: Sequence[Part], cloud_topic: str, static: bool) -> list[str]:
-        """Those chosen; or the one in the nearest namespace around the clouds; or the only one."""
+        """The topics chosen; or the one in the nearest namespace around the clouds; or the only one."""
         if self._chosen:
             return [topic for topic in self._chosen if topic.endswith("static") == static]
         name = "tf_static" if static else "tf"
@@ -164,7 +162,7 @@ class Bag:
         return []
 
     def _captures(self, parts: Sequence[Part], topics: Topics, settings: Settings) -> Iterator[Capture]:
-        """As the node would join them, with each first CameraInfo known from the start, as if latched."""
+        """The captures that the node would make if each first CameraInfo were latched."""
         if Role.DEPTH in topics:
             _log.info("using %s", ", ".join(f"{name} as {role.setting}" for role, name in topics.items()))
         synchroniser = Synchroniser(topics)
@@ -177,10 +175,12 @@ class Bag:
                 colourless += 1
             yield capture
         lead = topics[lead_of(topics)]
-        for count, role in (synchroniser.lost, Role.DEPTH), (colourless, Role.COLOUR):
+        needed = Role.DEPTH_INFO if synchroniser.lead is Role.DEPTH else Role.DEPTH
+        for role, count in {needed: synchroniser.lost, Role.COLOUR: colourless}.items():
             if count and role in topics:
-                partner = topics[Role.DEPTH_INFO if role is synchroniser.lead else role]
-                self._report(f"{count:,} messages of {lead} have none on {partner} within stamp_tolerance")
+                self._report(
+                    f"{count:,} messages of {lead} have none on {topics[role]} within stamp_tolerance"
+                )
 
     def _joined(self, synchroniser: Synchroniser, tolerance: float) -> Iterator[Capture]:
         for record in self.records(set(synchroniser.topics.values())):
@@ -193,7 +193,9 @@ class Bag:
 
 
 def _bursts(captures: Iterator[Capture], settings: Settings) -> Iterator[list[Capture]]:
-    bursts, frame = Bursts(), list[Capture]()
+    """The captures of each frame."""
+    bursts = Bursts()
+    frame: list[Capture] = []
     for capture in captures:
         cloud = capture.records.get(Role.CLOUD)
         joins = cloud is not None and bursts.joins(cloud.message, cloud.time / 1e9, settings)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from uniadapter_ros.errors import CloudError
-from uniadapter_ros.inputs.depth import Grid
+from uniadapter_ros.inputs.depth import Grid, same_aspect
 from uniadapter_ros.inputs.lens import Lens
 
-_ASPECT = 0.02  # two pictures whose aspect ratios differ by less show the same view
 _SAME_VIEW = 0.5  # pixels
 
 
@@ -27,7 +26,7 @@ class Camera:
 
     @classmethod
     def of(cls, info: Any, rectified: bool, grid: Grid | None = None) -> "Camera":
-        """Of a rectified image by P, or of a raw one by K and D. `grid` is the image's size, if known."""
+        """The camera of a rectified image, by P, or of a raw one, by K and D. `grid` is the image's size."""
         k = np.asarray(info.k, np.float64).reshape(3, 3)
         p = np.asarray(info.p, np.float64).reshape(3, 4)
         by_projection = p[0, 0] > 0 and (rectified or not k[0, 0])
@@ -37,16 +36,17 @@ class Camera:
         (fx, _, cx, *_), (_, fy, cy, *_), _ = matrix.tolist()
         roi = info.roi
         window = (roi.height or info.height, roi.width or info.width)
-        if not all(window) and not grid:
-            raise CloudError("it has no width and height")
-        camera = cls(
-            window if all(window) or not grid else grid, fx, fy, cx - roi.x_offset, cy - roi.y_offset
-        )
+        if not all(window):
+            if not grid:
+                raise CloudError("it has no width and height")
+            window = grid
+        camera = cls(window, fx, fy, cx - roi.x_offset, cy - roi.y_offset)
         if by_projection:
             camera = replace(camera, shift=(float(p[0, 3]) / fx, float(p[1, 3]) / fy))
         elif not rectified:
             camera = replace(camera, lens=Lens.of(info.distortion_model, info.d))
-        down, across = max(info.binning_y, 1), max(info.binning_x, 1)
+        down = max(info.binning_y, 1)
+        across = max(info.binning_x, 1)
         binned = max(camera.grid[0] // down, 1), max(camera.grid[1] // across, 1)
         camera = camera._scaled(binned, 1 / across, 1 / down)
         return camera.resized(grid) if grid else camera
@@ -57,7 +57,7 @@ class Camera:
 
     def fits(self, grid: Grid) -> bool:
         """Whether a picture of this size can show its view."""
-        return abs(grid[1] * self.grid[0] - grid[0] * self.grid[1]) <= _ASPECT * grid[0] * self.grid[1]
+        return same_aspect(grid, self.grid)
 
     def resized(self, grid: Grid) -> "Camera":
         """The same view at another resolution."""
@@ -86,7 +86,8 @@ class Camera:
     def pixels_at(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Each place's index in the flattened picture; -1 outside it."""
         height, width = self.grid
-        columns, rows = np.rint(columns), np.rint(rows)
+        columns = np.rint(columns)
+        rows = np.rint(rows)
         inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
         pixels = np.full(inside.shape, -1)
         pixels[inside] = rows[inside].astype(int) * width + columns[inside].astype(int)

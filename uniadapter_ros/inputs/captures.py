@@ -48,7 +48,7 @@ def read_capture(
 
 
 def _with_photos(rig: Rig, frame: Frame) -> Frame:
-    """A cloud that holds a picture of its own keeps that."""
+    """The frame with the colour image for its clouds' photos. One that holds its own picture keeps that."""
     if all(cloud.picture is not None for cloud in frame.clouds):
         return frame
     picture = colour_of(rig.capture.message(Role.COLOUR), rig.settings)
@@ -62,7 +62,7 @@ def _with_photos(rig: Rig, frame: Frame) -> Frame:
 
 
 def _depth_frame(rig: Rig) -> Frame:
-    """In the view that the mask or the boxes show, or else in the colour's, or else the depth's own."""
+    """A depth image's frame, in the view of the mask or boxes, or else the colour's, or else its own."""
     depth = depth_of(rig.capture.points.message, rig.settings)
     check_size(depth.size, rig.settings)
     own = rig.view(Role.DEPTH, grid_of(depth))
@@ -91,6 +91,7 @@ def _depth_frame(rig: Rig) -> Frame:
 
 
 def _placed(rig: Rig, frame: Frame, view: View) -> Frame:
+    """The frame with its stamp, its name and its pose."""
     (cloud,) = frame.clouds
     if any(view.camera.shift):
         offset = np.array([*view.camera.shift, 0], np.float32)
@@ -114,6 +115,7 @@ def _image(rig: Rig, role: Role) -> np.ndarray | None:
 
 
 def _boxes(rig: Rig, camera: Camera, grid: Grid) -> tuple[np.ndarray | None, list[str] | None]:
+    """[N, 4] corners on the undistorted `grid`, and their ids; neither if there is no detector."""
     array = rig.capture.message(Role.BOXES)
     if array is None:
         return None, None

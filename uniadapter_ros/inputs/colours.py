@@ -23,7 +23,7 @@ def as_rgb(image: np.ndarray, encoding: str) -> np.ndarray:
         return _from_planes(image[..., 0], HALF_CHROMA[encoding])
     if image.shape[2] == 2:
         raise CloudError(f"the colour image is {encoding}, which has neither one channel nor three")
-    image = _eight_bits(image[..., :3])
+    image = eight_bits(image[..., :3])
     if encoding.startswith("bayer"):
         return _from_mosaic(image[..., 0], encoding.removeprefix("bayer_")[:4])
     if image.shape[2] == 1:
@@ -31,7 +31,8 @@ def as_rgb(image: np.ndarray, encoding: str) -> np.ndarray:
     return image if encoding.startswith("rgb") else image[..., ::-1]
 
 
-def _eight_bits(image: np.ndarray) -> np.ndarray:
+def eight_bits(image: np.ndarray) -> np.ndarray:
+    """Colour channels of any numeric type, as uint8."""
     if image.dtype == np.uint8:
         return image
     return np.rint(255 * unit_colours(image)).astype(np.uint8)

@@ -28,7 +28,8 @@ def decompressed(message: Any, settings: Settings, indexed: bool = False) -> tup
     original, _, method = (part.strip() for part in message.format.casefold().partition(";"))
     if not len(data):
         raise CloudError("it has no data; image_transport sends depth on .../compressedDepth")
-    if "compresseddepth" in method or (not method and original in ("16uc1", "32fc1")):
+    is_depth = "compresseddepth" in method or (not method and original in ("16uc1", "32fc1"))
+    if is_depth:
         return _depth(data, original, method, settings)
     image, encoding = _opened(data, settings, indexed)
     if encoding == "rgb8" and "compressed rgb" in method:  # the codec took those channels for blue first
@@ -71,7 +72,7 @@ def _depth(data: memoryview, original: str, method: str, settings: Settings) -> 
 
 
 def _from_rvl(data: memoryview, settings: Settings) -> tuple[np.ndarray, str]:
-    """Wilson, "Fast Lossless Depth Image Compression", ISS 2017."""
+    """Depth by Wilson, "Fast Lossless Depth Image Compression", ISS 2017."""
     width, height = _RVL_HEADER.unpack_from(data)
     check_pixels(width * height, settings)
     words = np.frombuffer(data, "<u4", (len(data) - _RVL_HEADER.size) // 4, _RVL_HEADER.size)
@@ -85,7 +86,10 @@ def _from_rvl(data: memoryview, settings: Settings) -> tuple[np.ndarray, str]:
 
 @kernel
 def _read_numbers(words: np.ndarray, numbers: np.ndarray) -> int:
-    """Returns their count. Each nibble, from a word's top, holds three bits, and says if more follow."""
+    """Fill `numbers`, and return their count.
+
+    Each nibble, from a word's top, holds three bits, and says if more follow.
+    """
     count = 0
     value = 0
     nibbles = 0
@@ -104,7 +108,10 @@ def _read_numbers(words: np.ndarray, numbers: np.ndarray) -> int:
 
 @kernel
 def _fill_runs(numbers: np.ndarray, pixels: np.ndarray) -> bool:
-    """A run is a count of blanks, a count of readings, and the step to each. Returns whether they fit."""
+    """Fill `pixels`, and return whether the runs fit them.
+
+    A run is a count of blanks, a count of readings, and the step to each.
+    """
     read = 0
     written = 0
     depth = 0

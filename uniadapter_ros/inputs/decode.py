@@ -12,6 +12,7 @@ from uniadapter_ros.settings import Settings
 
 # sensor_msgs/PointField.datatype
 DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
+_GLANCED = 256  # points whose ids tell whether a message holds one object
 
 
 def stamp_of(message: Any) -> int:
@@ -31,8 +32,11 @@ def id_field_among(names: Sequence[str], settings: Settings) -> str | None:
 
 def decode(message: Any, settings: Settings, truth_field: str = "") -> Cloud:
     """The measured points of a message, which is left untouched."""
-    check_size(count := message.width * message.height, settings)
-    return from_columns(_columns(message), settings, truth_field) if count else Cloud(np.zeros((0, 3)))
+    count = message.width * message.height
+    check_size(count, settings)
+    if not count:
+        return Cloud(np.zeros((0, 3)))
+    return from_columns(_columns(message), settings, truth_field)
 
 
 def holds_one_object(message: Any, settings: Settings) -> bool:
@@ -44,31 +48,28 @@ def holds_one_object(message: Any, settings: Settings) -> bool:
         ids = _columns(message)[name]
     except (CloudError, KeyError):
         return True  # `decode` will say what is wrong
-    return len(np.unique(ids.flat[np.linspace(0, ids.size - 1, 256).astype(int)])) == 1
+    return len(np.unique(ids.flat[np.linspace(0, ids.size - 1, _GLANCED).astype(int)])) == 1
 
 
 def _columns(message: Any) -> dict[str, np.ndarray]:
     """Each field as a [height, width] view into the message's data."""
-    data, row_bytes = np.frombuffer(message.data, np.uint8), message.width * message.point_step
+    data = np.frombuffer(message.data, np.uint8)
+    row_bytes = message.width * message.point_step
     # Some publishers leave row_step 0 or give the whole size; then the rows are simply packed.
     packed = len(data) == row_bytes * message.height or message.row_step < row_bytes or message.height == 1
     row_step = row_bytes if packed else message.row_step
     if len(data) < (needed := row_step * (message.height - 1) + row_bytes):
         raise CloudError(f"data is too short: {len(data)} bytes, where width, height and steps need {needed}")
     columns = {}
+    byte_order = ">" if message.is_bigendian else "<"
+    grid = (message.height, message.width)
+    strides = (row_step, message.point_step)
     for field in reversed(message.fields):  # of two fields with one name, the first counts
         if field.datatype not in DATATYPES:
             continue
-        dtype = np.dtype((">" if message.is_bigendian else "<") + DATATYPES[field.datatype])
+        dtype = np.dtype(byte_order + DATATYPES[field.datatype])
         if field.offset + dtype.itemsize <= message.point_step:
-            layout = (
-                (message.height, message.width),
-                dtype,
-                data,
-                field.offset,
-                (row_step, message.point_step),
-            )
-            columns[field.name.casefold()] = np.ndarray(*layout)
+            columns[field.name.casefold()] = np.ndarray(grid, dtype, data, field.offset, strides)
         elif field.count or field.name in ("x", "y", "z"):
             raise CloudError(
                 f"field '{field.name}' at offset {field.offset} lies past point_step {message.point_step}"
@@ -94,7 +95,8 @@ def from_columns(columns: Mapping[str, np.ndarray], settings: Settings, truth_fi
         xyz = np.stack(axes, 1).astype(np.result_type(np.float32, *axes), copy=False)
     rgb = None
     if name := next((n for n in ("rgb", "rgba") if n in columns and columns[n].itemsize == 4), ""):
-        rgb = column(name).view(np.uint32).astype("<u4", copy=False).view(np.uint8).reshape(-1, 4)[:, 2::-1]
+        packed = column(name).view(np.uint32).astype("<u4", copy=False)
+        rgb = packed.view(np.uint8).reshape(-1, 4)[:, 2::-1]  # the bytes are blue, green, red, alpha
     for names in (("r", "g", "b"), ("red", "green", "blue")):
         if rgb is None and all(name in columns for name in names):
             rgb = unit_colours(np.stack([column(name) for name in names], 1))

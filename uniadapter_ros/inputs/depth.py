@@ -3,7 +3,7 @@
 import numpy as np
 
 from uniadapter_ros.errors import CloudError
-from uniadapter_ros.geometry.cloud import unit_colours
+from uniadapter_ros.inputs.colours import eight_bits
 
 Grid = tuple[int, int]  # rows, columns
 
@@ -62,10 +62,14 @@ def colour_image(colour: object, grid: Grid) -> np.ndarray:
         image = image[..., None]
     if image.ndim != 3 or image.shape[2] not in (1, 3, 4) or not image.size:
         raise CloudError(f"colour must have shape [H, W], [H, W, 3] or [H, W, 4], not {list(image.shape)}")
-    image = on_grid("colour", image, grid)[..., :3]
-    if image.dtype != np.uint8:  # the scale must be judged on the whole picture, not on a dark object
-        image = np.rint(255 * unit_colours(image)).astype(np.uint8)
+    # The scale must be judged here, on the whole picture, and not later on a dark object.
+    image = eight_bits(on_grid("colour", image, grid)[..., :3])
     return image if image.shape[2] == 3 else image.repeat(3, 2)
+
+
+def same_aspect(grid: Grid, other: Grid) -> bool:
+    """Whether pictures of these two sizes can show the same view."""
+    return abs(grid[1] * other[0] - grid[0] * other[1]) <= _ASPECT * grid[0] * other[1]
 
 
 def on_grid(name: str, image: np.ndarray, grid: Grid) -> np.ndarray:
@@ -73,7 +77,7 @@ def on_grid(name: str, image: np.ndarray, grid: Grid) -> np.ndarray:
     height, width = image.shape[:2]
     if (height, width) == grid:
         return image
-    if abs(width * grid[0] - height * grid[1]) > _ASPECT * height * grid[1]:
+    if not same_aspect((height, width), grid):
         raise CloudError(
             f"the {name} is {width} x {height} and the depth {grid[1]} x {grid[0]}: with another aspect "
             f"ratio they cannot show the same view. Register the depth to the {name}, or remove its padding"
@@ -84,6 +88,7 @@ def on_grid(name: str, image: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 def _metres(depth: np.ndarray) -> np.ndarray:
+    """[H, W] float32 depths, 0 where there is no reading."""
     with np.errstate(all="ignore"):
         if depth.dtype.kind == "f":
             metres = np.fmax(depth, 0, dtype=np.float32, casting="unsafe")
@@ -97,6 +102,7 @@ def _metres(depth: np.ndarray) -> np.ndarray:
 
 
 def camera_matrix(intrinsics: object) -> np.ndarray:
+    """The user's intrinsics as a checked [3, 3] matrix."""
     matrix = numbers("intrinsics", intrinsics).astype(np.float64)
     if matrix.shape not in ((3, 3), (9,)):
         raise CloudError(

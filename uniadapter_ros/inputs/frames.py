@@ -49,7 +49,7 @@ class Frame:
         box_ids: Sequence[str] | None = None,
         settings: Settings | None = None,
     ) -> "Frame":
-        """From [H, W] depth (float metres or uint16 millimetres) and its 3 x 3 intrinsics.
+        """The frame of [H, W] depth (float metres or uint16 millimetres) and its 3 x 3 intrinsics.
 
         `colour` is grey, RGB or RGBA. `mask` holds an id for each pixel, 0 for the background, or is an
         [N, H, W] stack of one mask an object. Both may show the same view at another resolution.
@@ -84,21 +84,23 @@ def read_frame(
     truth_field: str = "",
 ) -> tuple[Frame | None, list[CloudError]]:
     """The frame that a burst of messages makes, and the errors of those that were left out."""
-    clouds, errors = [], []
     try:
         check_count(len(messages), settings)
-        check_size(
-            sum(m.width * m.height for m in messages if m.width * m.height <= settings.max_points), settings
-        )
+        sizes = [message.width * message.height for message in messages]
+        # A message that is too large by itself is refused alone, below.
+        check_size(sum(size for size in sizes if size <= settings.max_points), settings)
     except CloudError as error:
         return None, [error] * len(messages)
+    clouds = []
+    errors = []
     for message in messages:
         try:
             clouds.append(decode(message, settings, truth_field))
         except CloudError as error:
             errors.append(error)
-    stamp, frame_id = stamp_of(messages[0]), messages[0].header.frame_id
     if not clouds:
         return None, errors
+    stamp = stamp_of(messages[0])
+    frame_id = messages[0].header.frame_id
     location = tree.locate(frame_id, stamp, settings.gravity_frame, wait)
     return Frame(clouds, stamp, frame_id, location.pose, continues, location.warning), errors

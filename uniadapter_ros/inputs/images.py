@@ -45,7 +45,7 @@ def mask_of(message: Any, settings: Settings) -> np.ndarray:
 
 
 def encoding_of(message: Any) -> str:
-    """In lower case; of a compressed image, what it says that it had before."""
+    """The encoding in lower case; of a compressed image, the one that it says it had before."""
     stated = message.format.partition(";")[0] if hasattr(message, "format") else message.encoding
     return str(stated).strip().casefold()
 
@@ -63,7 +63,7 @@ def _pixels(message: Any, name: str, settings: Settings) -> tuple[np.ndarray, st
 
 
 def _view(message: Any, settings: Settings) -> np.ndarray:
-    """Of the message's own data, which is copied only if its bytes must be swapped."""
+    """[H, W, channels] of the message's own data, which is copied only if its bytes must be swapped."""
     encoding = encoding_of(message)
     dtype, channels = _layout(encoding)
     check_pixels(message.width * message.height, settings)
@@ -96,7 +96,6 @@ def _layout(encoding: str) -> tuple[np.dtype, int]:
         channels = len(named["channels"]) if named["channels"].startswith(("rgb", "bgr")) else 1
         return np.dtype(f"uint{named['bits']}"), channels
     if (generic := _GENERIC.fullmatch(encoding)) and not encoding.startswith("8f"):
-        return np.dtype(f"{_KINDS[generic['kind']]}{int(generic['bits']) // 8}"), int(
-            generic["channels"] or 1
-        )
+        dtype = np.dtype(f"{_KINDS[generic['kind']]}{int(generic['bits']) // 8}")
+        return dtype, int(generic["channels"] or 1)
     raise CloudError(f"its encoding '{encoding}' is not supported")

@@ -16,12 +16,14 @@ _RADII = np.tan(np.radians(np.arange(0, 89.5, 0.25)))  # of rays, at which the m
 
 @dataclass(frozen=True)
 class Lens:
+    """How a lens bends rays."""
+
     coefficients: tuple[float, ...]
     fisheye: bool = False
 
     @classmethod
     def of(cls, model: str, coefficients: Sequence[float]) -> "Lens | None":
-        """None for a lens that does not distort."""
+        """The lens of a CameraInfo's distortion model; None if it does not distort."""
         values = np.asarray(coefficients, np.float64)
         if model != _FISHEYE and not values.any():
             return None

@@ -17,7 +17,7 @@ _NOWHERE = (slice(0, 0), slice(0, 0))
 
 
 def mask_regions(mask: object, grid: Grid) -> list[Region]:
-    """From an [H, W] image of ids, or an [N, H, W] stack with a mask for each object."""
+    """The regions of an [H, W] image of ids, or of an [N, H, W] stack with a mask for each object."""
     image = numbers("mask", mask)
     if image.shape == (0,):
         return []
@@ -34,7 +34,7 @@ def mask_regions(mask: object, grid: Grid) -> list[Region]:
 
 
 def box_regions(boxes: object, ids: Sequence[str] | None, grid: Grid) -> list[Region]:
-    """From [N, 4] pixel x0, y0, x1, y1. What lies outside the image is cut off."""
+    """The regions of [N, 4] pixel x0, y0, x1, y1. What lies outside the image is cut off."""
     corners = numbers("boxes", boxes).astype(np.float64)
     if corners.shape == (0,):
         corners = corners.reshape(0, 4)
@@ -42,12 +42,13 @@ def box_regions(boxes: object, ids: Sequence[str] | None, grid: Grid) -> list[Re
         raise CloudError(f"boxes must have shape [N, 4], each x0, y0, x1, y1, not {list(corners.shape)}")
     if not np.isfinite(corners).all() or (corners[:, 2:] < corners[:, :2]).any():
         raise CloudError("each box must be finite x0, y0, x1, y1, with x0 <= x1 and y0 <= y1")
-    if corners.size and corners.max() <= 1 and corners.max() > 0:
+    if corners.size and 0 < corners.max() <= 1:
         raise CloudError("boxes must be in pixels, not in shares of the image")
     if ids is not None and (isinstance(ids, str) or len(ids) != len(corners)):
         raise CloudError(f"box_ids must be a list with an id for each of the {len(corners)} boxes")
     names = [None] * len(corners) if ids is None else [str(id) or None for id in ids]
-    pixels = np.rint(corners).clip(0, grid[::-1] * 2).astype(int).tolist()
+    height, width = grid
+    pixels = np.rint(corners).clip(0, (width, height, width, height)).astype(int).tolist()
     return [
         Region((slice(y0, y1), slice(x0, x1)), id=name)
         for (x0, y0, x1, y1), name in zip(pixels, names, strict=True)
@@ -87,7 +88,7 @@ def _whole_ids(image: np.ndarray) -> np.ndarray:
 
 
 def _layer_region(inside: np.ndarray) -> Region:
-    """Its place in the stack changes from frame to frame, so it has no id."""
+    """The region of one mask of a stack. Its place there changes from frame to frame, so it has no id."""
     rows = np.flatnonzero(inside.any(1))
     region = Region(_NOWHERE, inside)
     if not len(rows):

@@ -1,5 +1,6 @@
 """Giving a cloud the picture of a separate camera."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -41,7 +42,7 @@ def pixels_of(xyz: np.ndarray, camera: Camera, pose: Pose) -> np.ndarray:
         pixels = camera.pixels_at(*camera.project(x / z, y / z))
     seen = np.flatnonzero(pixels >= 0)
     rows, columns = np.divmod(pixels[seen], camera.grid[1])
-    side = -(-max(camera.grid) // _CELLS)
+    side = math.ceil(max(camera.grid) / _CELLS)  # of a cell, in pixels
     cells = rows // side * _CELLS + columns // side
     nearest = np.full(_CELLS**2, np.inf)
     np.minimum.at(nearest, cells, z[seen])

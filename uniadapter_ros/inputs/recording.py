@@ -12,13 +12,15 @@ from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.geometry.boxes import Box
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
-from uniadapter_ros.inputs.bags import Record, typestore
 from uniadapter_ros.inputs.decode import pack
+from uniadapter_ros.inputs.storage.messages import typestore
+from uniadapter_ros.inputs.synchroniser import Record
 
 START = 10**9  # a stamp of zero would mean "unstamped"
 
 
 def _new(kind: str, *values: Any, **fields: Any) -> Any:
+    """A message of a type such as `std_msgs/Header`."""
     return typestore().types[kind.replace("/", "/msg/")](*values, **fields)
 
 
@@ -29,11 +31,23 @@ def _header(stamp: int, frame: str) -> Any:
 def cloud_message(cloud: Cloud, stamp: int, frame: str) -> Any:
     fields, step, data = pack(cloud)
     fields = [_new("sensor_msgs/PointField", **field) for field in fields]
-    organised = cloud.picture is not None and cloud.pixels is None
-    height = len(cloud.picture) if cloud.picture is not None and organised else 1
-    rows = height, len(cloud) // height
-    layout = *rows, fields, False, step, len(data) // height, np.frombuffer(data, np.uint8), not organised
-    return _new("sensor_msgs/PointCloud2", _header(stamp, frame), *layout)
+    organised = False
+    height = 1
+    if cloud.picture is not None and cloud.pixels is None:
+        organised = True
+        height = len(cloud.picture)
+    return _new(
+        "sensor_msgs/PointCloud2",
+        header=_header(stamp, frame),
+        height=height,
+        width=len(cloud) // height,
+        fields=fields,
+        is_bigendian=False,
+        point_step=step,
+        row_step=len(data) // height,
+        data=np.frombuffer(data, np.uint8),
+        is_dense=not organised,
+    )
 
 
 def transform_message(pose: Pose, stamp: int, child: str) -> Any:
@@ -48,14 +62,13 @@ def transform_message(pose: Pose, stamp: int, child: str) -> Any:
 
 
 def truth_message(objects: Iterable[tuple[str, str, Box]], stamp: int, frame: str) -> Any:
-    """From each object's id, class name and box."""
-    header, detections = _header(stamp, frame), []
+    """A Detection3DArray of each object's id, class name and box."""
+    header = _header(stamp, frame)
+    detections = []
     for id, name, box in objects:
-        place = (
-            _new("geometry_msgs/Point", *box.centre.tolist()),
-            _new("geometry_msgs/Quaternion", *box.quaternion),
-        )
-        pose = _new("geometry_msgs/Pose", *place)
+        position = _new("geometry_msgs/Point", *box.centre.tolist())
+        orientation = _new("geometry_msgs/Quaternion", *box.quaternion)
+        pose = _new("geometry_msgs/Pose", position, orientation)
         hypothesis = _new("vision_msgs/ObjectHypothesis", name, 1.0)
         result = _new(
             "vision_msgs/ObjectHypothesisWithPose",
@@ -73,6 +86,8 @@ def serialized(message: Any) -> bytes:
 
 
 class BagWriter:
+    """Writes serialized messages, and opens each topic at its first."""
+
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._connections: dict[str, Any] = {}

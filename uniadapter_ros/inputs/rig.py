@@ -31,15 +31,15 @@ class View:
 
 @dataclass(frozen=True)
 class Rig:
-    """`wait` is for a late transform, in seconds."""
+    """The cameras of one capture."""
 
     capture: Capture
     tree: TransformTree
     settings: Settings
-    wait: float
+    wait: float  # seconds, for a late transform
 
     def view(self, role: Role, grid: Grid | None, calibration: Role | None = None) -> View:
-        """Of the image in this role, by its own CameraInfo or by that of `calibration`."""
+        """The view of the image in this role, by its own CameraInfo or by that of `calibration`."""
         calibration = calibration or CALIBRATIONS[role]
         topic = self.capture.topics[calibration]
         info = self.capture.message(calibration)
@@ -50,7 +50,7 @@ class Rig:
         return View(camera, self._frame_id(role) or info.header.frame_id, topic)
 
     def colour_view(self, own: View, colour: np.ndarray | None) -> View:
-        """An image in the depth's frame needs no CameraInfo of its own. With neither, it is `own`."""
+        """The colour camera's view, or else `own`. In the depth's frame it needs no CameraInfo."""
         grid = None if colour is None else grid_of(colour)
         if Role.COLOUR_INFO in self.capture.records:
             return self.view(Role.COLOUR, grid)

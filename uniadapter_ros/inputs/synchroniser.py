@@ -82,7 +82,7 @@ class _Stream:
             self._drop()
 
     def nearest(self, stamp: int, within: float) -> Record | None:
-        """Of several that are as near, as when a bag loops or nothing is stamped, the last to come."""
+        """The record stamped nearest. Of several, as when a bag loops or nothing is stamped, the last."""
         if not self.records:
             return None
         best = self.records[-1 - int(np.abs(np.array(self._stamps)[::-1] - stamp).argmin())]

@@ -55,8 +55,10 @@ class _Route:
 
 
 def is_gravity_frame(frame: str, gravity_frame: str) -> bool:
-    """With no `gravity_frame` set, the usual names count, under any robot's prefix."""
-    return frame == gravity_frame.lstrip("/") if gravity_frame else frame.rpartition("/")[2] in GRAVITY_FRAMES
+    """Whether a frame has +Z up. With no `gravity_frame` set, the usual names count, under any prefix."""
+    if gravity_frame:
+        return frame == gravity_frame.lstrip("/")
+    return frame.rpartition("/")[2] in GRAVITY_FRAMES
 
 
 def lasts(frame: str) -> bool:
@@ -146,7 +148,7 @@ class TransformTree:
         return location.pose
 
     def _in_map(self, frame: str, stamp: int, target: str) -> Pose | None:
-        """A localiser's last correction holds until its next, so a stale link will do."""
+        """The pose in a lasting frame, if `target` is none. A localiser's correction holds until its next."""
         if lasts(target):
             return None
         return next((route.pose() for route in self._routes(frame, stamp, "") if lasts(route.target)), None)
@@ -197,7 +199,7 @@ class TransformTree:
         return True
 
     def _routes(self, frame: str, stamp: int, gravity_frame: str) -> Iterator[_Route]:
-        """Into each gravity frame that is connected, the best first."""
+        """The routes into each gravity frame that is connected, the best first."""
         ours = self._ancestors(frame, stamp)
         if gravity_frame:
             targets = [gravity_frame.lstrip("/")]

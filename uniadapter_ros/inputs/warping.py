@@ -36,7 +36,8 @@ def undistorted_boxes(boxes: np.ndarray, camera: Camera, grid: Grid) -> np.ndarr
     for box, (x0, y0, x1, y1) in zip(result, boxes, strict=True):
         inside = (columns >= x0) & (columns < x1) & (rows >= max(y0, 0)) & (rows < y1)
         if inside.any():
-            across, down = np.flatnonzero(inside.any(0)), np.flatnonzero(inside.any(1))
+            across = np.flatnonzero(inside.any(0))
+            down = np.flatnonzero(inside.any(1))
             box[:] = across[0], down[0], across[-1] + 1, down[-1] + 1
     return result
 

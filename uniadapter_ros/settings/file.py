@@ -32,7 +32,10 @@ def read_parameters(path: Path) -> dict[str, Any]:
 
 
 def _sections(tree: Any, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    for key, value in tree.items() if isinstance(tree, dict) else ():
+    """Each node's full name and parameters, in a file that nests namespaces."""
+    if not isinstance(tree, dict):
+        return
+    for key, value in tree.items():
         if key == "ros__parameters":
             yield name, value if isinstance(value, dict) else {}
         else:

@@ -29,15 +29,18 @@ An invalid value is refused with the reason. Those not marked *fixed* can change
 
 def files() -> dict[str, str]:
     """Each generated file's content, by its path in the repository."""
-    config, page = _CONFIG, _PAGE
+    config = _CONFIG
+    page = _PAGE
     for name, rule in RULES.items():
         default = json.dumps(FIELDS[name].default)
         choices = f" ({', '.join(rule.choices)})" if rule.choices else ""
-        # ROS cannot read an empty list from a file.
-        config += (
-            f"\n    # {rule.description}{choices}\n    # {name}: {default.replace('[]', json.dumps(''))}\n"
-        )
-        marks = " *Fixed.*" * rule.fixed + " *Node only.*" * rule.node_only
+        in_file = default.replace("[]", '""')  # ROS cannot read an empty list from a file
+        config += f"\n    # {rule.description}{choices}\n    # {name}: {in_file}\n"
+        marks = ""
+        if rule.fixed:
+            marks += " *Fixed.*"
+        if rule.node_only:
+            marks += " *Node only.*"
         page += f"| `{name}` | `{default}` | {allowed(FIELDS[name])} | {rule.description}{marks} |\n"
     return {"config/adapter.yaml": config, "docs/parameters.md": page}
 

@@ -17,6 +17,7 @@ _LISTS: dict[Any, str] = {
     tuple[float, ...]: "a list of numbers",
     tuple[str, ...]: "a list of text",
 }
+_ACCEPTED: dict[Any, type] = {bool: bool, int: numbers.Integral, float: numbers.Real, str: str}
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Rule:
 def setting(
     default: Any, description: str, low: float = -math.inf, high: float = math.inf, **facts: Any
 ) -> Any:
+    """A dataclass field with its `Rule`."""
     return field(default=default, metadata={"rule": Rule(description, low, high, **facts)})
 
 
@@ -63,6 +65,7 @@ def split_list(text: str) -> list[str]:
 
 
 def checked(entry: Field[Any], value: Any) -> Any:
+    """The value in the setting's own type. Raises if the setting does not allow it."""
     rule: Rule = entry.metadata["rule"]
     try:
         result = _converted(entry.type, value)
@@ -86,14 +89,24 @@ def _quoting_hint(entry: Field[Any], value: Any) -> str:
 def _converted(kind: Any, value: Any) -> Any:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
-    if kind not in _KINDS:
-        items = split_list(value) if isinstance(value, str) else value
-        return tuple(
-            _converted(kind.__args__[0], x) for x in (items if isinstance(items, Iterable) else [items])
-        )
+    if kind in _LISTS:
+        return tuple(_converted(kind.__args__[0], item) for item in _items(value))
     if isinstance(value, str):  # as from a command line
-        return ["false", "true"].index(value.casefold()) == 1 if kind is bool else kind(value)
-    accepted = {bool: bool, int: numbers.Integral, float: numbers.Real, str: str}[kind]
-    if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
+        return _boolean(value) if kind is bool else kind(value)
+    if isinstance(value, bool) and kind is not bool:  # to Python, it is a number too
+        raise TypeError(value)
+    if not isinstance(value, _ACCEPTED[kind]):
         raise TypeError(value)
     return kind(value)
+
+
+def _items(value: Any) -> Iterable[Any]:
+    if isinstance(value, str):
+        return split_list(value)
+    return value if isinstance(value, Iterable) else [value]
+
+
+def _boolean(text: str) -> bool:
+    if text.casefold() not in ("true", "false"):
+        raise ValueError(text)
+    return text.casefold() == "true"

@@ -47,7 +47,7 @@ def declared(archive: Any, key: str) -> tuple[tuple[int, ...], np.dtype]:
 
 
 def _check(shape: tuple[int, ...], dtype: np.dtype, settings: Settings) -> tuple[int, ...]:
-    """Returns the shape of one column: [n], or [height, width]."""
+    """Refuse an array that is no cloud. Returns the shape of one column: [n], or [height, width]."""
     grid = shape if dtype.names else shape[:-1]
     check_size(math.prod(grid), settings)
     point_bytes = math.prod(shape[len(grid) :]) * dtype.itemsize
@@ -82,7 +82,7 @@ def _archive(archive: Any, settings: Settings, names: Sequence[str]) -> Columns:
         grid = _check(*declared(archive, key), settings)
         columns = _columns(archive[key], names)
     wanted = (*"xyzrgb", id_field_among(list(keys), settings), *_COLOURS)
-    for name in filter(wanted.__contains__, keys):
+    for name in (name for name in keys if name in wanted):
         shape, dtype = declared(archive, keys[name])
         if dtype.kind not in "fiub":
             continue

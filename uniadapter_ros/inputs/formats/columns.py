@@ -31,6 +31,7 @@ _LAYOUTS = (
 _LAYOUT_OF_SUFFIX = {".pts": "_rgb", ".xyzrgb": "rgb", ".xyzn": "nnn"}
 _MAX_LABEL = 31  # a last column that goes higher could as well be blue
 _OPAQUE = 255
+_UNIT_ERROR = 0.01  # of a printed normal's length
 
 _log = logging.getLogger(__name__)
 
@@ -72,9 +73,10 @@ def untitled(array: np.ndarray, names: Sequence[str] = (), suffix: str = "") -> 
 
 
 def _layout(rows: np.ndarray, suffix: str) -> str:
+    """The one of _LAYOUTS that the [n, c] rows have."""
     extra = rows[:, 3:]
     width = extra.shape[1]
-    if width and len(rows) > 3 and rows[0, 0] in (0, 1) and (np.diff(rows[:, 0]) == 1).all():
+    if width and _counts_rows(rows[:, 0]):
         raise CloudError(f"the first column has no title, and counts the rows: {NAME_THEM}")
     fitting = [layout for layout in _LAYOUTS if len(layout) == width]
     if _LAYOUT_OF_SUFFIX.get(suffix) in fitting:
@@ -91,6 +93,10 @@ def _layout(rows: np.ndarray, suffix: str) -> str:
     return fitting[0]
 
 
+def _counts_rows(column: np.ndarray) -> bool:
+    return bool(len(column) > 3 and column[0] in (0, 1) and (np.diff(column) == 1).all())
+
+
 def _fits(layout: str, extra: np.ndarray) -> bool:
     for part, test in (("rgb", _is_colour), ("nnn", _is_normal)):
         start = layout.find(part)
@@ -100,14 +106,14 @@ def _fits(layout: str, extra: np.ndarray) -> bool:
 
 
 def _is_normal(triples: np.ndarray) -> bool:
-    if np.abs(triples).max(initial=0) > 1.01:
+    if np.abs(triples).max(initial=0) > 1 + _UNIT_ERROR:
         return False
     lengths = np.linalg.norm(triples, axis=1)
-    return bool((triples < 0).any() or np.allclose(lengths[lengths > 0], 1, atol=0.01))
+    return bool((triples < 0).any() or np.allclose(lengths[lengths > 0], 1, atol=_UNIT_ERROR))
 
 
 def _is_colour(triples: np.ndarray) -> bool:
-    """From 0 to 1, or whole numbers to 255."""
+    """Whether [n, 3] values go from 0 to 1, or are whole numbers to 255."""
     if triples.min(initial=0) < 0 or _is_normal(triples):
         return False
     return bool(triples.max() <= 1 or (triples.max() <= 255 and (triples == np.rint(triples)).all()))

@@ -44,10 +44,7 @@ def check_lines(path: Path, most: int, settings: Settings) -> None:
 
 def read_rows(path: Path) -> Iterator[Row]:
     """The rows that are not empty, split as the first rows of numbers are."""
-    sample = [line.replace('"', "").strip() for _, line in islice(_lines(path), HEAD)]
-    sample = [line for line in sample if len(re.findall(NUMBER.replace(",", ""), line, re.I)) >= 3]
-    votes = [next((s for s, sign in _SEPARATORS.items() if re.search(sign, x, re.I)), " ") for x in sample]
-    separator = max(reversed(votes), key=votes.count, default=",")
+    separator = _separator([line for _, line in islice(_lines(path), HEAD)])
     for number, line in _lines(path):
         if separator == " ":
             yield number, line.replace('"', "").split()
@@ -55,6 +52,17 @@ def read_rows(path: Path) -> Iterator[Row]:
             yield number, next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         else:
             yield number, line.split(separator)
+
+
+def _separator(head: list[str]) -> str:
+    """The one that most rows of three numbers show; in a tie, that of the later rows."""
+    votes = []
+    for line in head:
+        line = line.replace('"', "").strip()
+        if len(re.findall(NUMBER.replace(",", ""), line, re.I)) >= 3:
+            shown = (separator for separator, sign in _SEPARATORS.items() if re.search(sign, line, re.I))
+            votes.append(next(shown, " "))
+    return max(reversed(votes), key=votes.count, default=",")
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

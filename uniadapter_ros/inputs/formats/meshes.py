@@ -57,7 +57,7 @@ def read(path: Path, settings: Settings, names: Sequence[str]) -> Columns:
 
 
 def _text(path: Path, settings: Settings) -> str:
-    """Only comments and names can be other than ASCII."""
+    """A mesh file's text. Only comments and names can be other than ASCII."""
     check_lines(path, _LINES_A_VERTEX[path.suffix.casefold()] * settings.max_points, settings)
     return path.read_text("utf-8-sig", "replace")
 
@@ -75,7 +75,8 @@ def _off(path: Path, settings: Settings) -> io.StringIO:
     counts = re.match(r"\s*(?:[A-Z]*OFF\s*)?(\d+)\s+(\d+).*", text)
     if not counts:
         raise CloudError("it has no OFF header")
-    vertices, faces = int(counts[1]), int(counts[2])
+    vertices = int(counts[1])
+    faces = int(counts[2])
     check_size(vertices, settings)
     check_faces(faces, settings)
     if len(re.findall(r"\n[ \t]*\S", text[counts.end() :])) < vertices + faces:
@@ -115,6 +116,7 @@ _Piece = tuple[np.ndarray, np.ndarray | None]  # [n, 3] points, and their [n, 3 
 
 
 def _sampled(parts: Sequence[_Part], count: int) -> list[_Piece]:
+    """`count` points of all the parts' faces, by area. There are none if there is no area."""
     meshes = [(part, matrix) for part, matrix in parts if len(getattr(part, "faces", ()))]
     placed = [trimesh.transform_points(mesh.vertices, matrix) for mesh, matrix in meshes]
     areas = [surfaces.areas(xyz, mesh.faces) for xyz, (mesh, _) in zip(placed, meshes, strict=True)]

@@ -16,6 +16,7 @@ from uniadapter_ros.inputs.limits import check_size
 from uniadapter_ros.settings import Settings
 
 _BEST_RATIO = 88  # of LZF: 264 bytes from a reference of 3
+_KINDS = {"F": "f", "I": "i", "U": "u"}
 
 
 def read(path: Path, settings: Settings, names: Sequence[str]) -> Columns:
@@ -51,7 +52,7 @@ def _shape(header: dict[str, list[str]]) -> tuple[int, ...]:
 
 
 def _fields(header: dict[str, list[str]]) -> list[records.Field]:
-    """Early versions leave out SIZE, TYPE and COUNT: each field is then one float."""
+    """The header's fields. Early versions leave out SIZE, TYPE and COUNT: each field is then one float."""
     names = header.get("COLUMNS") or header["FIELDS"]
     sizes = header.get("SIZE", ["4"] * len(names))
     kinds = header.get("TYPE", ["F"] * len(names))
@@ -59,13 +60,13 @@ def _fields(header: dict[str, list[str]]) -> list[records.Field]:
     if not len(names) == len(sizes) == len(kinds) == len(counts):
         raise ValueError("FIELDS, SIZE, TYPE and COUNT differ in length")
     return [
-        (name, np.dtype("<" + {"F": "f", "I": "i", "U": "u"}[kind.upper()] + str(int(size))), int(count))
+        (name, np.dtype(f"<{_KINDS[kind.upper()]}{int(size)}"), int(count))
         for name, size, kind, count in zip(names, sizes, kinds, counts, strict=True)
     ]
 
 
 def _compressed(file: BinaryIO, fields: Sequence[records.Field], points: int) -> Columns:
-    """The fields lie one after another, each for all points. PCL leaves the padding out."""
+    """LZF data, in which the fields lie one after another, each for all points. PCL leaves padding out."""
     packed_size, size = struct.unpack("<II", records.read_exactly(file, 8))
     packed = records.read_exactly(file, packed_size)
     if size != points * records.record_size(fields):

@@ -66,15 +66,16 @@ def _header(file: BinaryIO) -> tuple[str, dict[str, _Element]]:
             if key == "format":
                 byte_order = _BYTE_ORDERS[words[0]]
             elif key == "element":
-                element = elements[words[0]] = _Element(int(np.uint64(int(words[1]))))
+                element = _Element(int(np.uint64(int(words[1]))))  # a negative count overflows
+                elements[words[0]] = element
             elif key == "property":
                 if words[0] == "list":
                     element.length_types["_".join(words[3:])] = _type(words[1], byte_order)
                     words = words[2:]
                 name = "_".join(words[1:])
-                element.types[name + "_" * len(element.types) * (name in element.types)] = _type(
-                    words[0], byte_order
-                )
+                if name in element.types:  # of two with one name, the first counts
+                    name += "_" * len(element.types)
+                element.types[name] = _type(words[0], byte_order)
         except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
             raise CloudError(f"its PLY header is damaged, at '{' '.join([key, *words])[:60]}'") from error
     if not byte_order:
@@ -176,7 +177,11 @@ def _binary_rows(file: BinaryIO, element: _Element, byte_order: str) -> Iterator
 
     layout = [(dtype, element.length_types.get(name)) for name, dtype in element.types.items()]
     while True:
-        yield [take(dtype, 1 if length is None else int(take(length, 1)[0])) for dtype, length in layout]
+        row = []
+        for dtype, length_type in layout:
+            length = 1 if length_type is None else int(take(length_type, 1)[0])
+            row.append(take(dtype, length))
+        yield row
 
 
 def _surface(vertices: Columns, faces: Columns, triangles: np.ndarray, settings: Settings) -> Columns:

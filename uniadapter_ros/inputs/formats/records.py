@@ -89,7 +89,7 @@ def text_records(file: BinaryIO, fields: Sequence[Field], rows: int) -> Columns:
 
 
 def _typed(name: str, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """In the declared type where that loses nothing: an unsigned id's maximum has a meaning."""
+    """The values in the declared type, where that loses nothing: an unsigned id's maximum has a meaning."""
     if name.casefold() in ("rgb", "rgba"):
         return packed_colour(values)
     with np.errstate(all="ignore"):

@@ -47,7 +47,9 @@ def read(path: Path, settings: Settings, names: Sequence[str]) -> Columns:
             ids.append(labels.setdefault(cells[id_column].strip(), len(labels)))
     table = np.frombuffer(values).reshape(-1, len(used))
     if not header.names:
-        return untitled(table[:, int(header.numbered) :], suffix=path.suffix.casefold())
+        if header.numbered:
+            table = table[:, 1:]
+        return untitled(table, suffix=path.suffix.casefold())
     columns = _titled(table, used, header)
     if id_field:
         columns[id_field] = _id_values(list(labels))[np.frombuffer(ids, np.int64)]
@@ -55,7 +57,7 @@ def read(path: Path, settings: Settings, names: Sequence[str]) -> Columns:
 
 
 def _points(rows: Iterable[Row], header: Header) -> Iterator[Row]:
-    """Without comments, repeats of the header, and the count that PTS puts before each scan."""
+    """The rows without comments, repeats of the header, and the count that PTS puts before each scan."""
     for line, cells in rows:
         is_count = cells[0].isdecimal() and not any(cells[1:])
         if is_count or cells == header.cells or COMMENT.match(cells[0]):

@@ -16,6 +16,8 @@ _AXES = {"x", "y", "z"}
 
 @dataclass(frozen=True)
 class Header:
+    """Where a file's points begin, and what their columns are."""
+
     start: int  # the index of the first row of points
     width: int
     names: Sequence[str] = ()  # none if the columns have no titles
@@ -25,7 +27,7 @@ class Header:
 
 
 def find_header(head: Sequence[Row], given: Sequence[str]) -> Header:
-    """From a file's first rows. The `given` names stand in for the file's own titles."""
+    """The header among a file's first rows. The `given` names stand in for the file's own titles."""
     rows = [_trimmed(cells) for _, cells in head]
     titled = next((n for n, cells in enumerate(rows) if set(_titles(cells)[0]) >= _AXES), -1)
     start = next((n for n in range(titled + 1, len(rows)) if _is_data(head[n][1], titled >= 0)), None)
@@ -33,7 +35,8 @@ def find_header(head: Sequence[Row], given: Sequence[str]) -> Header:
         raise CloudError("no row has x, y and z as numbers")
     # pandas titles columns 0, 1, 2, ... where they have no names.
     numbered = rows[start] == ["", *map(str, range(len(rows[start]) - 1))]
-    start += rows[start] == list(map(str, range(len(rows[start])))) or numbered
+    if numbered or rows[start] == list(map(str, range(len(rows[start])))):
+        start += 1
     line, cells = head[min(start, len(head) - 1)]
     width = len(_trimmed(cells))
     if given:
@@ -41,11 +44,13 @@ def find_header(head: Sequence[Row], given: Sequence[str]) -> Header:
             raise CloudError(f"--columns names {len(given)} columns, but line {line} has {width}")
         return Header(start, len(given), usual_names(given))
     if titled < 0:
-        _refuse_unknown_titles(head[:start] if not numbered else (), width)
+        if not numbered:
+            _refuse_unknown_titles(head[:start], width)
         return Header(start, width, numbered=numbered)
     names, units = _titles(rows[titled])
     if len(names) == width - 1 and cells[0].strip() in ("0", "1"):  # R's row numbers
-        names, units = [UNUSED, *names], ["", *units]
+        names = [UNUSED, *names]
+        units = ["", *units]
     elif len(names) > len(cells) and rows[titled][0].startswith("//"):
         names = _with_spaces(names, width)
     if not width <= len(names) <= len(cells):
@@ -99,5 +104,6 @@ def _with_spaces(words: list[str], width: int) -> list[str]:
 
 def _refuse_unknown_titles(above: Sequence[Row], width: int) -> None:
     for line, cells in above:
-        if sum(bool(cell.strip()) for cell in cells) in (width, max(width - 1, 3)) and cells[0][:1] != "#":
+        filled = len([cell for cell in cells if cell.strip()])
+        if filled in (width, max(width - 1, 3)) and not cells[0].startswith("#"):
             raise CloudError(f"line {line} looks like a header, but does not name x, y and z: {NAME_THEM}")

@@ -47,7 +47,8 @@ class BagFiles:
         else:
             paths = [path]
             base, number = _place(path)
-            self._earlier = [p for p in _parts_in(path.parent) if (base, -1) < _place(p) < (base, number)]
+            alongside = _parts_in(path.parent)
+            self._earlier = [each for each in alongside if (base, -1) < _place(each) < (base, number)]
         self.parts = self._open_all(paths)
 
     def earlier_parts(self) -> list[Part]:
@@ -78,7 +79,7 @@ class BagFiles:
             try:
                 parts.append(self._open(path))
             except _DAMAGE as error:
-                failures.append(f"{path.name} cannot be read: {error or type(error).__name__}")
+                failures.append(f"{path.name} cannot be read: {str(error) or type(error).__name__}")
         if needed and not parts:
             raise UniAdapterError("; ".join(failures) or "it has no .mcap, .db3 or .bag file")
         for failure in failures:
@@ -98,9 +99,12 @@ class BagFiles:
             raise UniAdapterError("it is empty")
         if path.suffix.casefold() in _PACKED:
             path = self._unpacked(path, report)
-        if match["kind"].casefold() == "db3":
+        kind = match["kind"].casefold()
+        if kind == "db3":
             return SqlitePart(with_journal(path, self._scratch), report)
-        return McapPart(path, report) if match["kind"].casefold() == "mcap" else open_ros1(path, report)
+        if kind == "mcap":
+            return McapPart(path, report)
+        return open_ros1(path, report)
 
     def _unpacked(self, path: Path, report: Callable[[str], None]) -> Path:
         target = self._scratch() / path.stem
@@ -120,7 +124,7 @@ class BagFiles:
 
 
 def _parts_in(folder: Path) -> list[Path]:
-    """In order. A file that is there both packed and unpacked counts once, as unpacked."""
+    """A folder's bag files, in order. One that is there both packed and unpacked counts as unpacked."""
     files = {path.name: path for path in folder.iterdir() if is_part(path) and path.is_file()}
     kept = [path for path in files.values() if not (path.suffix.casefold() in _PACKED and path.stem in files)]
     return sorted(kept, key=lambda path: (_place(path), path.name))

@@ -82,7 +82,8 @@ class McapPart(Part):
         ]
 
     def _scan(self, file: BinaryIO) -> list[_Block]:
-        blocks = [_Block(file.seek(len(_MAGIC)), len(_MAGIC))]
+        file.seek(len(_MAGIC))
+        blocks = [_Block(file.tell(), file.tell())]
         for opcode, content in _records(file, written_size(file)):
             if opcode in (Opcode.DATA_END, Opcode.FOOTER):
                 break

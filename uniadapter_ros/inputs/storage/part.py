@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 MAX_RECORD = 2**30  # bytes of a chunk or a message, also when decompressed
-_STRIDE = 2**20
+_STRIDE = 2**20  # bytes that are searched at once for a file's end
 
 
 class Stored(NamedTuple):
@@ -28,7 +28,7 @@ class Run(NamedTuple):
 
 
 class Part:
-    """Opening one lists its topics. `report` is told of damage; what is whole is still given."""
+    """A file of a bag. Opening it lists its topics. `report` is told of damage; what is whole is given."""
 
     def __init__(self, path: Path, report: Callable[[str], None]) -> None:
         self.path = path
@@ -41,7 +41,7 @@ class Part:
 
 
 def written_size(file: BinaryIO) -> int:
-    """Without the zeros that a file can end in after a loss of power. They may begin inside a message."""
+    """A file's size without the zeros that a loss of power can leave. They may begin inside a message."""
     end = os.fstat(file.fileno()).st_size
     while end:
         start = max(end - _STRIDE, 0)
@@ -52,7 +52,7 @@ def written_size(file: BinaryIO) -> int:
 
 
 def in_recorded_order(runs: Iterable[Run]) -> Iterator[Stored]:
-    """Only runs that overlap in time are open at once. Equal times keep the order of the runs."""
+    """All the runs' messages. Only runs that overlap in time are open at once. Ties keep the runs' order."""
     waiting = sorted(enumerate(runs), key=lambda pair: (pair[1].start, pair[0]), reverse=True)
     heads: list[tuple[int, int, Stored, Iterator[Stored]]] = []
 

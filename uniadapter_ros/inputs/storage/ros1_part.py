@@ -44,9 +44,8 @@ class _Indexed(Part):
     def _messages(self, topics: Collection[str]) -> Iterator[Stored]:
         try:
             with Reader(self.path) as reader:
-                for connection, time, data in reader.messages(
-                    [c for c in reader.connections if c.topic in topics]
-                ):
+                wanted = [connection for connection in reader.connections if connection.topic in topics]
+                for connection, time, data in reader.messages(wanted):
                     yield Stored(time, connection.topic, "ros1", data)
         except (ReaderError, OSError, RuntimeError, ValueError) as error:
             self.report(f"it is damaged, and is read only up to there ({error})")
@@ -92,7 +91,8 @@ class _Unindexed(Part):
         messages = []
         for fields, data in self._opened(*record):
             if fields[b"op"] == _CONNECTION:
-                topic = self._topics[fields[b"conn"]] = fields[b"topic"].decode()
+                topic = fields[b"topic"].decode()
+                self._topics[fields[b"conn"]] = topic
                 self.types[topic] = _fields(data)[b"type"].decode()
             elif fields[b"op"] == _MESSAGE and fields[b"conn"] in self._topics:
                 time = _number(fields[b"time"][:4]) * 10**9 + _number(fields[b"time"][4:])

@@ -67,8 +67,8 @@ class SqlitePart(Part):
                 index.extend(row)
         except (sqlite3.DatabaseError, TypeError) as error:
             self.report(f"it is damaged or cut short ({error}): the messages that are whole are read")
-            del index[len(index) // 3 * 3 :]
-            last = index[-2] if index else 0
+            del index[len(index) // 3 * 3 :]  # a row that was added only in part
+            last = index[-2] if index else 0  # the id of the last whole row
             number = last
             while (number := number + 1) <= last + _PATIENCE:
                 found = _one(database, f"{_INDEX} WHERE id = ?", number)
