@@ -21,18 +21,16 @@ class Box:
 
     @classmethod
     def from_message(cls, bbox: Any) -> "Box":
-        """From a vision_msgs/BoundingBox3D. An orientation left at zero means no rotation."""
-        centre, size, turn = (
-            bbox.center.position,
-            bbox.size,
-            [getattr(bbox.center.orientation, axis) for axis in "xyzw"],
-        )
+        """The box of a vision_msgs/BoundingBox3D. An orientation left at zero means no rotation."""
+        centre = bbox.center.position
+        size = bbox.size
+        turn = [getattr(bbox.center.orientation, axis) for axis in "xyzw"]
         rotation = Rotation.from_quat(turn).as_matrix() if any(turn) else np.eye(3)
         return cls(np.array([centre.x, centre.y, centre.z]), rotation, np.array([size.x, size.y, size.z]))
 
     @property
     def quaternion(self) -> tuple[float, ...]:
-        """x, y, z, w."""
+        """Its rotation as x, y, z, w."""
         return tuple(map(float, Rotation.from_matrix(self.rotation).as_quat()))
 
     def moved(self, pose: Pose) -> "Box":
@@ -51,12 +49,19 @@ EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
 def upright_box(xyz: np.ndarray) -> Box:
     """The box around +Z up points with the least footprint, to a degree; its x side is longest."""
     yaw, low, high = _tightest(xyz)
-    cos, sin = np.cos(yaw), np.sin(yaw)
-    rotation = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-    centre, size = rotation @ (low + high) / 2, high - low
+    rotation = yaw_rotation(yaw)
+    centre = rotation @ (low + high) / 2
+    size = high - low
     if size[1] > size[0]:
         return Box(centre, rotation[:, [1, 0, 2]] * [1, -1, 1], size[[1, 0, 2]])
     return Box(centre, rotation, size)
+
+
+def yaw_rotation(yaw: float) -> np.ndarray:
+    """[3, 3]: a turn about +Z, in radians."""
+    cos = np.cos(yaw)
+    sin = np.sin(yaw)
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
 
 def _tightest(xyz: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -69,6 +74,7 @@ def _tightest(xyz: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
 
 @kernel
 def _turn_tight(axes: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
+    """The best yaw for [3, n] coordinates. The bounds along and across it go into `low` and `high`."""
     best = 0.0
     least_area = np.float32(np.inf)
     step = np.pi / 20
@@ -77,7 +83,8 @@ def _turn_tight(axes: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
         middle = best
         for n in range(-steps, steps + 1):
             yaw = middle + n * step
-            cos, sin = np.float32(np.cos(yaw)), np.float32(np.sin(yaw))
+            cos = np.float32(np.cos(yaw))
+            sin = np.float32(np.sin(yaw))
             u0 = v0 = np.float32(np.inf)
             u1 = v1 = np.float32(-np.inf)
             for i in range(axes.shape[1]):
@@ -89,8 +96,10 @@ def _turn_tight(axes: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
                 v1 = v if v > v1 else v1
             area = (u1 - u0) * (v1 - v0)
             if area < least_area:
-                best, least_area = yaw, area
-                low[0], low[1], high[0], high[1] = u0, v0, u1, v1
+                best = yaw
+                least_area = area
+                low[0], low[1] = u0, v0
+                high[0], high[1] = u1, v1
         step /= 3
         steps = 1
     return best

@@ -13,6 +13,8 @@ ID_FIELDS = ("instance_id", "instance", "cluster", "cluster_id", "object_id", "l
 _ROW_SHAPES = {"xyz": (3,), "rgb": (3,), "ids": (), "truth": (), "instances": (), "pixels": (), "cells": ()}
 _SPANNED = 256  # points that show an object's extent
 _WIDEST = 4  # a grid more elongated than this is a LiDAR's sweep, not a camera's picture
+_FURTHEST = 1e30  # beyond this, a coordinate stands for no reading
+_UNIT_COLOUR = 1.5  # float colours that go higher are on an integer's scale
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Cloud:
         return replace(self, **selected)
 
     def cells_of(self, rows: np.ndarray) -> np.ndarray:
-        """Their places in the flattened grid."""
+        """The places of these rows in the flattened grid."""
         return rows if self.cells is None else self.cells[rows]
 
     def extent_of(self, rows: np.ndarray) -> list[int]:
@@ -100,7 +102,7 @@ class Cloud:
         return rows
 
     def measured(self) -> "Cloud":
-        """Without NaN, infinite and (0, 0, 0) points, which drivers send where they saw nothing."""
+        """The cloud without NaN, infinite and (0, 0, 0) points, which drivers send for no reading."""
         if self.dense:
             return self
         good = is_measured(self.xyz)
@@ -118,14 +120,15 @@ class Cloud:
             array = array.reshape(0, 3)
         if array.ndim not in (2, 3) or array.shape[-1] not in (3, 6):
             raise CloudError(f"a cloud must have shape [n, 3] or [n, 6], not {list(array.shape)}")
-        return cls(array[..., :3], unit_colours(array[..., 3:]) if array.shape[-1] == 6 else None).measured()
+        rgb = unit_colours(array[..., 3:]) if array.shape[-1] == 6 else None
+        return cls(array[..., :3], rgb).measured()
 
 
 def is_measured(xyz: np.ndarray) -> np.ndarray:
     """For each of [..., 3] points, whether it is finite and not (0, 0, 0)."""
     with np.errstate(all="ignore"):
         length = np.abs(xyz) @ np.ones(3, np.result_type(xyz, np.float32))
-        return (length > 0) & (length < 1e30)
+        return (length > 0) & (length < _FURTHEST)
 
 
 def _column(name: str, values: object, row: tuple[int, ...]) -> np.ndarray:
@@ -145,6 +148,6 @@ def unit_colours(rgb: np.ndarray) -> np.ndarray:
     """Colour channels of any numeric type, from 0 to 1."""
     values = np.nan_to_num(rgb.astype(np.float32), posinf=0, neginf=0)
     top = values.max(initial=0)
-    if rgb.dtype.kind in "iu" or top > 1.5:
+    if rgb.dtype.kind in "iu" or top > _UNIT_COLOUR:
         values /= np.float32(255 if top <= 255 else 65535)
     return values.clip(0, 1)

@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
 from uniadapter_ros.errors import CloudError
+from uniadapter_ros.geometry.estimates import thinned
 
 _MAX_VOXELS = 500_000
 _VOXELS_A_LINK = 2.0
@@ -53,7 +54,7 @@ def clusters(xyz: np.ndarray, link: float, least: int) -> list[np.ndarray]:
     # A distant or sparse scene, with few points a voxel, needs a longer link to hold together.
     link *= max(1, _LONGEST_LINK * np.sqrt(len(voxels) / len(xyz)))
     tree = cKDTree(centres, balanced_tree=False)
-    spacing = np.median(tree.query(centres[:: 1 + len(centres) // _PROBES], [_NEIGHBOURS + 1])[0])
+    spacing = np.median(tree.query(thinned(centres, _PROBES), [_NEIGHBOURS + 1])[0])
     link = np.clip(_SPACINGS * spacing, link, _MOST_STRETCHED * link)
     pairs = tree.query_pairs(link, output_type="ndarray")
     return by_label(components(len(voxels), *pairs.T)[voxel_of], least)

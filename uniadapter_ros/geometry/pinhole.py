@@ -8,9 +8,10 @@ from uniadapter_ros.geometry.cloud import Cloud, is_measured
 from uniadapter_ros.geometry.planes import Plane
 
 _FITTED = 256  # points
-_LEAST = 24
+_LEAST_POINTS = 24
 _MISFIT = 0.05  # the typical error of a point's pixel, over the spread of the pixels; lenses distort less
 _FLAT = 1e-10  # the share of variance off a plane, under which the points say nothing of the camera
+_LEAST_NEARNESS = 1e-3  # the points' spread over their depth, under which they show no perspective
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +23,12 @@ class Pinhole:
 
 
 def pinhole_of(cloud: Cloud) -> Pinhole | None:
-    """By the direct linear transform. None if the grid is no picture: some only fold a list into rows."""
+    """The camera, by the direct linear transform. None if the grid only folds a list of points into rows."""
     if cloud.grid is None or not len(cloud):
         return None
     rows = np.random.default_rng(0).integers(len(cloud), size=16 * _FITTED)
     rows = rows[is_measured(cloud.xyz.take(rows, 0))][:_FITTED]
-    if len(rows) < _LEAST:
+    if len(rows) < _LEAST_POINTS:
         return None
     xyz = cloud.xyz[rows].astype(np.float64)
     pixels = np.column_stack(np.divmod(cloud.cells_of(rows), cloud.grid[1])).astype(np.float64)
@@ -48,8 +49,11 @@ def pinhole_of(cloud: Cloud) -> Pinhole | None:
     misfit = np.abs(system @ solution - pixels.T.ravel()).mean()
     ahead = solution[8:]
     nearness = np.linalg.norm(ahead)
-    if misfit >= _MISFIT * pixels.std() or (points[:, :3] @ ahead <= -1).any() or nearness < 1e-3:
+    any_behind = (points[:, :3] @ ahead <= -1).any()
+    if misfit >= _MISFIT * pixels.std() or any_behind or nearness < _LEAST_NEARNESS:
         return None
     axis = ahead / nearness
     focal = np.linalg.norm(np.cross(solution[4:7], axis)) / nearness
-    return Pinhole(Plane(origin - axis * scale / nearness, axis), float(focal)) if focal >= 1 else None
+    if focal >= 1:
+        return Pinhole(Plane(origin - axis * scale / nearness, axis), float(focal))
+    return None

@@ -6,10 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from uniadapter_ros.geometry.cloud import is_measured
-from uniadapter_ros.geometry.sampling import random_order
+from uniadapter_ros.geometry.estimates import median
 
-_GOLDEN = 0.6180339887498949  # its multiples spread evenly, and never fall into step with a picture's rows
 _LEAST_POINTS = 10  # of a plane
 _CANDIDATES = 12  # a guess is made from a point and the nearest two of this many others
 _POINTS_A_GUESS = 8  # more guesses can find smaller planes, which need more points to be told from chance
@@ -40,7 +38,7 @@ class Plane:
         return np.column_stack([first, np.cross(self.normal, first)])
 
     def heights(self, xyz: np.ndarray) -> np.ndarray:
-        """Of [..., 3] points, in their own precision."""
+        """The signed distances of [..., 3] points from it, in their own precision."""
         kind = np.result_type(xyz, np.float32)
         return xyz @ self.normal.astype(kind) - kind.type(self.point @ self.normal)
 
@@ -49,42 +47,20 @@ class Plane:
         return xyz @ self.axes - self.point @ self.axes
 
     def facing(self, direction: np.ndarray) -> "Plane":
+        """The same plane, with its normal on the side that `direction` points to."""
         return Plane(self.point, self.normal * np.copysign(1, self.normal @ direction))
 
     def refitted(self, xyz: np.ndarray, thickness: float) -> "Plane":
-        """Fitted to those of the points that lie on it, in a band that narrows to their noise."""
+        """The plane of those [n, 3] points that lie on this one, in a band that narrows to their noise."""
         plane = self
         for _ in range(_REFITS):
             distances = np.abs(plane.heights(xyz))
             near = distances[distances < thickness]
             if len(near) < _LEAST_POINTS:
                 break
-            band = min(thickness, _DEVIATIONS * middle(near))
+            band = min(thickness, _DEVIATIONS * median(near))
             plane = Plane.through(xyz.compress(distances <= band, 0))
         return plane.facing(self.normal)
-
-
-def middle(values: np.ndarray, share: float = 0.5) -> float:
-    """The value that this share of them lie below. Far quicker than np.quantile on a few thousand."""
-    rank = min(int(share * len(values)), len(values) - 1)
-    return float(np.partition(values, rank)[rank])
-
-
-def spread(xyz: np.ndarray) -> float:
-    """The median distance of [n, d] points from their middle."""
-    offsets = xyz - [middle(column) for column in xyz.T]
-    return float(np.sqrt(middle(np.einsum("ij,ij->i", offsets, offsets))))
-
-
-def scene_sample(xyz: np.ndarray, count: int = 3000) -> np.ndarray:
-    """The measured ones among `count` points from all over a scene. Any prefix is a fair sample."""
-    if len(xyz) <= 4 * count:
-        rows = random_order(len(xyz), count)
-    else:
-        steps = np.arange(count) * _GOLDEN
-        rows = ((steps - np.floor(steps)) * len(xyz)).astype(int)
-    sample = xyz.take(rows, 0)
-    return sample.compress(is_measured(sample), 0).astype(np.float64)
 
 
 def large_planes(sample: np.ndarray, thickness: float, share: float, guesses: int = 160) -> Iterator[Plane]:

@@ -14,7 +14,7 @@ _MOST_BENT = 0.6  # metres off the plane
 
 
 def heights_above(floor: Plane, xyz: np.ndarray) -> np.ndarray:
-    """Of [n, 3] points, each over the nearest floor that is seen."""
+    """The heights of [n, 3] points, each over the nearest floor that is seen."""
     heights = floor.heights(xyz).astype(np.float64)
     cells = np.floor(floor.places(xyz) / _CELL).clip(-_REACH, _REACH).astype(int).T
     rows, columns = cells - cells.min(1, keepdims=True)

@@ -5,7 +5,7 @@ The tightest box around a mug or a bowl turns with every bit of noise, since all
 
 import numpy as np
 
-from uniadapter_ros.geometry.boxes import Box
+from uniadapter_ros.geometry.boxes import Box, yaw_rotation
 
 _TURNS = np.radians(np.arange(0, 90, 5))  # from the tightest yaw; a quarter turn gives the same box
 _LOOSER = 0.15  # a yaw whose footprint is larger by this share counts 1/e as much
@@ -69,9 +69,8 @@ def _bounds(footprint: np.ndarray, yaws: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _box_at(footprint: np.ndarray, yaw: float, like: Box) -> Box:
-    """With the top and bottom of `like`."""
+    """The box of [2, n] places at this yaw, with the top and bottom of `like`."""
     low, high = (bound[:, 0] for bound in _bounds(footprint, np.array([yaw])))
-    cos, sin = np.cos(yaw), np.sin(yaw)
-    rotation = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    rotation = yaw_rotation(yaw)
     centre = rotation @ [*(low + high) / 2, like.centre[2]]
     return Box(centre, rotation, np.array([*(high - low), like.size[2]]))

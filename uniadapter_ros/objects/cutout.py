@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from uniadapter_ros.geometry.cloud import Cloud, is_measured
+from uniadapter_ros.geometry.estimates import median, thinned
 from uniadapter_ros.geometry.pinhole import Pinhole
-from uniadapter_ros.geometry.planes import Plane, middle
+from uniadapter_ros.geometry.planes import Plane
 
 _LEAST_AROUND = 0.08  # share of the pixels around an object that must show its support
 _MOST_UNDER = 0.3  # share of the object's middle that may lie under its support
@@ -38,10 +39,14 @@ class Cutout:
         pixels = cloud.cells_of(rows)
         down = pixels // width
         across = pixels - down * width
-        top, bottom, left, right = down.min(), down.max() + 1, across.min(), across.max() + 1
+        top = down.min()
+        left = across.min()
+        bottom = down.max() + 1
+        right = across.max() + 1
         self.side = int(max(bottom - top, right - left))  # of the object, in pixels
         margin = int(margin + share * self.side)
-        top, left = max(top - margin, 0), max(left - margin, 0)
+        top = max(top - margin, 0)
+        left = max(left - margin, 0)
         window = slice(top, min(bottom + margin, height)), slice(left, min(right + margin, width))
         self.rows = cloud.rows_in(window)
         self.xyz = cloud.xyz.take(self.rows, 0)
@@ -65,16 +70,16 @@ class Cutout:
             heights = plane.heights(around)
             heights = heights[np.abs(heights) < reach]
             share = len(heights) / len(around)
-            if share > _LEAST_AROUND and np.count_nonzero(plane.heights(own) < -reach) < _MOST_UNDER * len(
-                own
-            ):
-                offset = middle(heights)
-                noise = max(_NOISE * middle(np.abs(heights - offset)), _THINNEST * pixel)
-                yield Ground(
-                    Plane(plane.point + offset * plane.normal, plane.normal), min(noise, reach), share
-                )
+            if share <= _LEAST_AROUND:
+                continue
+            if np.count_nonzero(plane.heights(own) < -reach) >= _MOST_UNDER * len(own):
+                continue
+            offset = median(heights)
+            noise = max(_NOISE * median(np.abs(heights - offset)), _THINNEST * pixel)
+            here = Plane(plane.point + offset * plane.normal, plane.normal)
+            yield Ground(here, min(noise, reach), share)
 
     def _some(self, chosen: np.ndarray) -> np.ndarray:
         """An even part of the points at the chosen pixels."""
         pixels = np.flatnonzero(chosen)
-        return self.xyz.reshape(-1, 3).take(pixels[:: 1 + len(pixels) // _JUDGED], 0)
+        return self.xyz.reshape(-1, 3).take(thinned(pixels, _JUDGED), 0)

@@ -7,8 +7,9 @@ from scipy.spatial.distance import cdist
 
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.clusters import clusters
+from uniadapter_ros.geometry.estimates import median, thinned
 from uniadapter_ros.geometry.pinhole import Pinhole
-from uniadapter_ros.geometry.planes import Plane, middle
+from uniadapter_ros.geometry.planes import Plane
 from uniadapter_ros.objects.cutout import Cutout
 
 _MARGIN = 4  # pixels around the box, in which the background is seen to go on
@@ -34,7 +35,7 @@ def framed_object(cloud: Cloud, rows: np.ndarray, camera: Pinhole, planes: Seque
         return rows[:0]
     weights = _centrality(cutout.inside)
     core = own & (weights >= _MIDDLE * weights[own].max())
-    pixel = middle(cutout.depth[core]) / camera.focal
+    pixel = median(cutout.depth[core]) / camera.focal
     free = cutout.measured
     for ground in sorted(cutout.backdrops(planes, core, pixel), key=lambda each: -each.share):
         heights = ground.plane.heights(cutout.xyz)
@@ -72,7 +73,8 @@ def without_shared_points(objects: Sequence[np.ndarray], total: int) -> list[np.
 
 
 def _gap(xyz: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
-    return float(cdist(*(xyz[part[:: 1 + len(part) // _COMPARED]] for part in (first, second))).min())
+    """About the least distance between two sets of rows of [n, 3] points."""
+    return float(cdist(xyz[thinned(first, _COMPARED)], xyz[thinned(second, _COMPARED)]).min())
 
 
 def _centrality(inside: np.ndarray) -> np.ndarray:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uniadapter_ros.geometry.planes import scene_sample
+from uniadapter_ros.geometry.estimates import scene_sample
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.transforms import is_gravity_frame
-from uniadapter_ros.objects.survey import Surface, Survey
+from uniadapter_ros.objects.survey import Face, Survey
 from uniadapter_ros.settings import Settings
 from uniadapter_ros.support.numerics import unit
 
@@ -17,6 +17,8 @@ _MOST_OUT_OF_VIEW = 0.1  # share of an optical frame's points
 _CHECKED = 500  # points
 _LEAST_POINTS = 100  # of a scene that can show its support
 _CONE = 1.2  # the tangent of the angle from +z within which all of a camera's points lie
+_IN_CONE = 0.99  # the share that counts as all
+_Z_IS_UP = 0.9  # the cosine between up and z, from which z cannot be forward
 _UPRIGHT = 0.5  # the cosine between a support's normal and the frame's likely up
 _LOOKING_DOWN = 0.15  # the same for a camera, which may look steeply down
 _PARALLEL = np.cos(np.radians(5))
@@ -25,7 +27,8 @@ _TABLE_SHARE = 0.06  # of the scene, for a plane that things stand on
 _DOMINANT = 0.33  # likewise, for one that might by its direction be a wall
 _GROUND_SHARE = 0.2  # of the scene, for a plane under everything
 _LEAST_ABOVE = 0.01  # share of the scene
-_MOST_BELOW = (0.02, 0.25)  # as a share of the scene, or of what is above
+_MOST_BELOW = 0.02  # share of the scene
+_MOST_BELOW_OF_ABOVE = 0.25  # share of what is above, if that is more
 
 
 class Scenery(NamedTuple):
@@ -74,17 +77,17 @@ def axes_hint(frame: str, xyz: np.ndarray) -> str:
 
 def _with_up(up: np.ndarray, frame: str) -> Pose:
     # Forward is z where y is roughly vertical, as in an optical frame, and otherwise x.
-    forward = _AXES["z"] if abs(up[2]) < 0.9 else _AXES["x"]
+    forward = _AXES["z"] if abs(up[2]) < _Z_IS_UP else _AXES["x"]
     left = unit(np.cross(up, forward))
     return Pose(np.stack([np.cross(left, up), left, up]), frame=frame)
 
 
-def _upright_support(scenery: Scenery, axis: str) -> Surface | None:
+def _upright_support(scenery: Scenery, axis: str) -> Face | None:
     """A large plane under the sensor that things stand on, and that faces roughly the way expected."""
     survey = scenery.survey
     x, y, z = survey.sample[:_CHECKED].T
     # Whatever its name, a frame with everything in a cone around +z is a camera's.
-    camera = axis == "-y" or np.mean(np.hypot(x, y) < _CONE * z) > 0.99
+    camera = axis == "-y" or np.mean(np.hypot(x, y) < _CONE * z) > _IN_CONE
     likely = _AXES["-y" if camera else "z"]
     # Seen by a camera that looks level or down, a wall's normal never points up the image.
     least = _LOOKING_DOWN if camera else _UPRIGHT
@@ -97,8 +100,8 @@ def _upright_support(scenery: Scenery, axis: str) -> Surface | None:
     return next(carrying, None) or next(filter(_is_under_everything, surfaces), None)
 
 
-def _other_support(scenery: Scenery) -> Surface | None:
-    """For a camera that looks straight down, or is mounted on its side or upside down."""
+def _other_support(scenery: Scenery) -> Face | None:
+    """The support of a camera that looks straight down, or is mounted on its side or upside down."""
     if not (scenery.surroundings and scenery.small_things):
         return None
     carrying = (
@@ -107,16 +110,16 @@ def _other_support(scenery: Scenery) -> Surface | None:
     return max(carrying, key=lambda each: each.load, default=None)
 
 
-def _is_under_everything(surface: Surface) -> bool:
+def _is_under_everything(surface: Face) -> bool:
     heights = surface.heights / surface.thickness
     above = np.mean(heights > _CLEAR)
     below = np.mean(heights < -_CLEAR)
     large = surface.share >= _GROUND_SHARE
-    return bool(large and above > _LEAST_ABOVE and below < max(_MOST_BELOW[0], _MOST_BELOW[1] * above))
+    return bool(large and above > _LEAST_ABOVE and below < max(_MOST_BELOW, _MOST_BELOW_OF_ABOVE * above))
 
 
-def _normal(survey: Survey, surface: Surface) -> np.ndarray:
-    """A table that is parallel to the surface is nearer than the floor, and so is measured better."""
+def _normal(survey: Survey, surface: Face) -> np.ndarray:
+    """Up, by a surface. A table parallel to it is nearer than the floor, and so is measured better."""
     table = survey.table(surface.plane.normal)
     if table and table.carries and table.plane.normal @ surface.plane.normal > _PARALLEL:
         surface = table

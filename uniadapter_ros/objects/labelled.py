@@ -22,11 +22,13 @@ _MOST_SUPPORTS = 3
 
 
 class Labelled:
-    """Where it is a camera's picture, its objects are cleaned of what the marks took in by mistake."""
+    """A marked cloud. In a camera's picture, objects are cleaned of what the marks took in by mistake."""
 
     def __init__(self, cloud: Cloud, settings: Settings) -> None:
         # Regions are read where they lie, which saves a pass over the whole picture.
-        self.cloud = cloud = cloud.measured() if cloud.regions is None else cloud
+        if cloud.regions is None:
+            cloud = cloud.measured()
+        self.cloud = cloud
         self._settings = settings
         marked = cloud.ids is not None or cloud.regions is not None
         self._camera = pinhole_of(cloud) if marked else None
@@ -47,14 +49,16 @@ class Labelled:
         return [surface.support for surface in level if surface.support]
 
     def groups(self, up: np.ndarray) -> list[Group]:
-        cloud, camera, settings = self.cloud, self._camera, self._settings
+        """The id and rows of each object."""
+        cloud = self.cloud
+        camera = self._camera
         if camera and self._survey and self._boxed:
             # A box holds so much of a wall that walls must go as the support does.
             planes = [surface.plane for surface in self._survey.facing(camera.lens.point)]
             objects = [framed_object(cloud, rows, camera, planes) for _, rows in self._groups]
             ids = [id for id, _ in self._groups]
             return list(zip(ids, without_shared_points(objects, len(cloud)), strict=True))
-        if camera and settings.remove_strays:
+        if camera and self._settings.remove_strays:
             planes = [support.plane for support in self.supports(up)]
             return [part for id, rows in self._groups for part in self._cleaned(id, rows, camera, planes)]
         return [part for id, rows in self._groups for part in self._parts(id, self._measured(rows))]
@@ -75,9 +79,8 @@ class Labelled:
             # Cleaning leaves gaps in an object, so parts are told on all the rows. A leak's part then goes.
             marked = parts_of(cloud.xyz, self._measured(rows), self._settings)
             left = [part[np.isin(part, kept)] for part in marked]
-            parts = [
-                own for own, part in zip(left, marked, strict=True) if len(own) > _LEAK * len(part)
-            ] or parts
+            survivors = [own for own, part in zip(left, marked, strict=True) if len(own) > _LEAK * len(part)]
+            parts = survivors or parts
         return numbered(id, [without_far_parts(cloud, part, camera) for part in parts])
 
     def _parts(self, id: str | None, rows: np.ndarray) -> list[Group]:

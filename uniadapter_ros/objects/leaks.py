@@ -10,8 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from uniadapter_ros.geometry.cloud import Cloud
+from uniadapter_ros.geometry.estimates import median
 from uniadapter_ros.geometry.pinhole import Pinhole
-from uniadapter_ros.geometry.planes import Plane, middle
+from uniadapter_ros.geometry.planes import Plane
 from uniadapter_ros.objects.cutout import Cutout
 
 _BORDER = 0.016  # radians: 9 pixels of a VGA depth camera
@@ -37,22 +38,21 @@ def without_leaks(cloud: Cloud, rows: np.ndarray, camera: Pinhole, planes: Seque
     if not own.any():
         return rows[:0]
     core = _core(cutout.inside, own, border)
-    pixel = middle(cutout.depth[core]) / camera.focal
+    pixel = median(cutout.depth[core]) / camera.focal
     ground = cutout.ground(planes, core, pixel)
     if ground is None:
         return cutout.rows[_attached(cutout, own, cutout.measured, border, pixel)]
     lying = cutout.measured & (np.abs(ground.plane.heights(cutout.xyz)) <= ground.noise)
     raised = own & ~lying
-    if np.count_nonzero(core & lying) > _ALL_FLAT * np.count_nonzero(
-        core
-    ):  # only the mask says where it ends
+    is_flat = np.count_nonzero(core & lying) > _ALL_FLAT * np.count_nonzero(core)
+    if is_flat:  # only the mask says where it ends
         return cutout.rows[(own & lying) | _attached(cutout, own, cutout.measured, border, pixel)]
     raised = _attached(cutout, raised, cutout.measured & ~lying, border, pixel)
     return cutout.rows[raised | _flat_parts(cutout, own & lying, raised, border)]
 
 
 def without_far_parts(cloud: Cloud, rows: np.ndarray, camera: Pinhole) -> np.ndarray:
-    """Without what lies far behind or before the bulk of these rows, as a wall seen through a handle does."""
+    """The rows, less what lies far behind or before their bulk, as a wall seen through a handle does."""
     if not len(rows):
         return rows
     depths = camera.lens.heights(cloud.xyz.take(rows, 0))
@@ -69,6 +69,7 @@ def without_far_parts(cloud: Cloud, rows: np.ndarray, camera: Pinhole) -> np.nda
 
 
 def _core(inside: np.ndarray, own: np.ndarray, border: int) -> np.ndarray:
+    """[h, w]: the `own` pixels that lie further than the border inside the mask."""
     while border:
         core = own & _within(inside, border, np.logical_and)
         if np.count_nonzero(core) >= _LEAST_CORE * np.count_nonzero(own):
@@ -78,7 +79,10 @@ def _core(inside: np.ndarray, own: np.ndarray, border: int) -> np.ndarray:
 
 
 def _flat_parts(cutout: Cutout, lying: np.ndarray, raised: np.ndarray, border: int) -> np.ndarray:
-    """Depth cannot tell a blade or a bowl's bottom from the support. But a leak keeps near to the rest."""
+    """[h, w]: the pixels in the support that are the object's.
+
+    Depth cannot tell a blade or a bowl's bottom from the support. But a leak keeps near to the rest.
+    """
     clear = lying & ~_within(cutout.inside & cutout.measured & ~lying, border, np.logical_or)
     if not clear.any():
         return clear

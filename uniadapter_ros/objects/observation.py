@@ -42,7 +42,7 @@ class Sample:
 
     @property
     def area(self) -> float:
-        """Of the surface, in the cloud's units, to within a quarter."""
+        """The surface's area in the cloud's units, to within a quarter."""
         return (self.spacing * self.radius) ** 2 * min(len(self.xyz), REFERENCE)
 
     @cached_property

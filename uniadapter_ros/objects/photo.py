@@ -28,7 +28,8 @@ def photo_of(cloud: Cloud, rows: np.ndarray, up: np.ndarray) -> np.ndarray | Non
     shown = places >= 0  # a separate camera need not see every point
     if shown.mean() < _LEAST_SHOWN:
         return None
-    rows, places = rows[shown], places[shown]
+    rows = rows[shown]
+    places = places[shown]
     pixels = np.column_stack(np.divmod(places, cloud.picture.shape[1]))  # row and column
     strays = round(_STRAY * (len(pixels) - 1))
     low, high = np.sort(pixels, 0)[[strays, -1 - strays]]
@@ -55,7 +56,7 @@ def _is_pictured(moments: np.ndarray) -> bool:
 
 
 def _square(picture: np.ndarray, centre: np.ndarray, side: float) -> np.ndarray:
-    """Beyond the picture, its edge is repeated."""
+    """The [S, S, 3] crop about a row and column. Beyond the picture, its edge is repeated."""
     steps = np.arange(-side / 2, side / 2, np.ceil(side / _MOST_PIXELS))
     rows, columns = ((centre[axis] + steps).astype(int).clip(0, picture.shape[axis] - 1) for axis in (0, 1))
     window = picture[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]  # `take` would copy all of a view

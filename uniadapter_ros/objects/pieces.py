@@ -12,11 +12,13 @@ from scipy.spatial import ConvexHull, QhullError
 from scipy.spatial.distance import cdist
 
 from uniadapter_ros.geometry.clusters import by_label, components
-from uniadapter_ros.geometry.planes import Plane, middle
+from uniadapter_ros.geometry.estimates import quantile, thinned
+from uniadapter_ros.geometry.planes import Plane
 
 _OUTLINED = 600  # points that stand for a piece
 _COMPARED = 150  # of those, where pairs of points are compared
 _MOST_PIECES = 200  # that are tried for joining; the largest
+_TOP = 0.98  # share of a piece's points that lie below its top
 _RIM = 0.008  # metres under a piece's top
 _RIM_STEP = 0.02  # metres between the tops of one rim's two sides
 _RIM_ERROR = 0.1  # of the radius
@@ -41,8 +43,8 @@ class Piece:
 
     @cached_property
     def points(self) -> np.ndarray:
-        """An even part of them."""
-        return self.xyz.take(self.rows[:: 1 + len(self.rows) // _OUTLINED], 0).astype(np.float64)
+        """[m, 3]: an even part of its points."""
+        return self.xyz.take(thinned(self.rows, _OUTLINED), 0).astype(np.float64)
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -54,7 +56,7 @@ class Piece:
 
     @cached_property
     def top(self) -> float:
-        return middle(self.heights, 0.98)
+        return quantile(self.heights, _TOP)
 
     @cached_property
     def bottom(self) -> float:
@@ -96,10 +98,10 @@ def _owner(pieces: list[Piece], number: int, larger: np.ndarray) -> int:
 
 
 def _gap(piece: Piece, other: Piece) -> float:
-    """Seen from above. What hangs clear over the other is not near it."""
+    """The distance between two pieces, seen from above. What hangs clear over the other is not near it."""
     if piece.bottom > other.top + _NEAR:
         return np.inf
-    first, second = (each.places[:: 1 + len(each.places) // _COMPARED] for each in (piece, other))
+    first, second = (thinned(each.places, _COMPARED) for each in (piece, other))
     return float(cdist(first, second).min())
 
 

@@ -67,8 +67,9 @@ def prepare(
 
 
 def steadied(observation: Observation, earlier: Observation) -> Observation:
-    """With its box turned no further than it must be from that of the same object a frame before."""
-    pose, sample = observation.pose, observation.sample
+    """The observation, with its box turned no further than it must be from that of a frame before."""
+    pose = observation.pose
+    sample = observation.sample
     if observation.box is None or earlier.box is None or earlier.pose.frame != pose.frame:
         return observation
     origin = observation.centre - pose.translation
@@ -94,6 +95,7 @@ def sample_of(observation: Observation, points: int) -> Sample:
 
 
 def _draw(xyz: np.ndarray, rgb: np.ndarray | None, chosen: np.ndarray, pose: Pose, cleaned: bool) -> _Drawn:
+    """The sample of the `chosen` rows of [n, 3] points and colours; if `cleaned`, without strays."""
     raw = xyz.take(chosen, 0).astype(np.float64)
     # Distant objects lose their shape in float32 unless they are moved to the origin first.
     points = _normalised((raw - raw[0]) @ pose.rotation.T, pose.rotation @ raw[0], 1.0)

@@ -16,7 +16,7 @@ _SUPPORT_MARGIN = 10  # thicknesses around the workspace, which users often end 
 
 
 class Raw:
-    """Its support is sought in the workspace first, so that the workspace can choose among tables."""
+    """A whole scene. Its support is sought in the workspace first, so that this can choose among tables."""
 
     def __init__(self, cloud: Cloud, workspace: Workspace, settings: Settings) -> None:
         preset = PRESETS[settings.segment_preset]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from uniadapter_ros.geometry.clusters import clusters
-from uniadapter_ros.geometry.planes import Plane, large_planes, middle, scene_sample
+from uniadapter_ros.geometry.estimates import quantile, scene_sample
+from uniadapter_ros.geometry.planes import Plane, large_planes
 from uniadapter_ros.geometry.terrain import heights_above
 from uniadapter_ros.objects.pieces import Piece
 from uniadapter_ros.objects.presets import ROOM
@@ -31,12 +32,13 @@ _MOST = 0.85  # share of a cluster's points
 
 
 def in_room(xyz: np.ndarray, rows: np.ndarray, floor: Plane, least: int) -> list[Piece]:
-    """Among these rows of [n, 3] points. Each has at least `least` points."""
+    """The objects among these rows of [n, 3] points. Each has at least `least` points."""
     if not len(rows):
         return []
     heights = heights_above(floor, xyz.take(rows, 0))
     raised = heights > _ABOVE_FLOOR
-    rows, heights = rows[raised], heights[raised]
+    rows = rows[raised]
+    heights = heights[raised]
     points = xyz.take(rows, 0)
     sample = scene_sample(points, _SAMPLE)
     planes = large_planes(sample, ROOM.thickness, _WALL_SHARE, _GUESSES)
@@ -52,6 +54,7 @@ def in_room(xyz: np.ndarray, rows: np.ndarray, floor: Plane, least: int) -> list
 
 
 def _clearance(points: np.ndarray, shell: list[Plane]) -> np.ndarray:
+    """[n] distances from the nearest wall or ceiling."""
     clearance = np.full(len(points), np.inf)
     for plane in shell:
         np.minimum(clearance, np.abs(plane.heights(points)), out=clearance)
@@ -81,9 +84,10 @@ def _is_wall(plane: Plane, floor: Plane, sample: np.ndarray) -> bool:
 
 def _is_scrap(points: np.ndarray, heights: np.ndarray, clearance: np.ndarray, up: np.ndarray) -> bool:
     """Whether a cluster is what is left of the floor or of a wall, or hangs on one."""
-    top, bottom = middle(heights, _MOST), heights.min()
+    top = quantile(heights, _MOST)
+    bottom = heights.min()
     length = np.ptp(points, axis=0).max()
-    if top < _LOWEST or bottom > min(_HIGHEST_FOOT, length) or middle(clearance, _MOST) < _AT_WALL:
+    if top < _LOWEST or bottom > min(_HIGHEST_FOOT, length) or quantile(clearance, _MOST) < _AT_WALL:
         return True
     sheet = Plane.through(points)
     if sheet.heights(points).std() > min(_SHEET, _SHEET_SHARE * length):

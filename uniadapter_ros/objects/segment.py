@@ -4,7 +4,8 @@ import numpy as np
 
 from uniadapter_ros.geometry.cloud import is_measured
 from uniadapter_ros.geometry.clusters import clusters
-from uniadapter_ros.geometry.planes import Plane, scene_sample, spread
+from uniadapter_ros.geometry.estimates import scene_sample, spread
+from uniadapter_ros.geometry.planes import Plane
 from uniadapter_ros.objects.pieces import Piece
 from uniadapter_ros.objects.presets import PRESETS, ROOM, TABLETOP
 from uniadapter_ros.objects.room import in_room
@@ -59,7 +60,7 @@ def units_hint(xyz: np.ndarray, settings: Settings) -> str:
 
 
 def size_hint(sample: np.ndarray, settings: Settings) -> str:
-    """The same, from a scene's sample."""
+    """A warning if a scene's [n, 3] sample is spread too widely for the preset."""
     if not len(sample) or spread(sample) <= _WIDEST_SCENE * PRESETS[settings.segment_preset].largest:
         return ""
     return (

@@ -31,7 +31,8 @@ class Snapshot:
             return None
         pixels = np.array(np.divmod(places, cloud.picture.shape[1]))
         seen = pixels.compress(shown, 1)
-        low, high = seen.min(1), seen.max(1)
+        low = seen.min(1)
+        high = seen.max(1)
         reach = int(_REACH * (high - low).max()) + 2
         if 2 * reach > _WIDEST:
             return cls(None, up, photo_of(cloud, rows, up))

@@ -14,6 +14,12 @@ from uniadapter_ros.settings import Settings
 Group = tuple[str | None, np.ndarray]  # an upstream id, and row indices
 
 _APART = 0.2  # of the larger part's diagonal
+_LINK = 1.8  # spacings between points that hang together, at a glance
+_WHOLE = 0.95  # share of an id's points that do so, from which it is one object
+_LOOKS = (2048, 32768)  # points; the closer look is taken only when the coarse one finds many parts
+_LARGE_PART = 0.1  # share of a look's points in one part, with which that look is enough
+_SPECK = 0.06  # share of the largest part's points, under which a part is none
+_NEIGHBOURS = 7  # that a point may be linked to, itself included
 
 
 def split(cloud: Cloud, settings: Settings) -> list[Group]:
@@ -23,8 +29,9 @@ def split(cloud: Cloud, settings: Settings) -> list[Group]:
     if cloud.ids is None:
         return [(None, np.arange(len(cloud)))] if len(cloud) else []
     ids = cloud.ids
+    no_id = np.iinfo(ids.dtype).max if ids.dtype.kind == "u" else np.inf  # an unsigned field's -1
     with np.errstate(invalid="ignore"):
-        wanted = (ids >= 0) & (ids < (np.iinfo(ids.dtype).max if ids.dtype.kind == "u" else np.inf))
+        wanted = (ids >= 0) & (ids < no_id)
     if settings.ignore_ids:
         wanted &= ~np.isin(ids, settings.ignore_ids)
     rows = np.flatnonzero(wanted)
@@ -32,7 +39,8 @@ def split(cloud: Cloud, settings: Settings) -> list[Group]:
         return []
     # Ids come in runs, which are far fewer than points: count them before sorting anything large.
     values = ids[rows]
-    check_count(len(np.unique(values[np.flatnonzero(np.r_[True, values[1:] != values[:-1]])])), settings)
+    run_starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
+    check_count(len(np.unique(values[run_starts])), settings)
     rows = rows[np.argsort(values, kind="stable")]
     return [
         (_name(ids[members[0]].item()), members)
@@ -76,19 +84,18 @@ def parts_of(xyz: np.ndarray, members: np.ndarray, settings: Settings) -> list[n
     """The parts of one id that lie clearly apart."""
     if len(members) < 2 * settings.min_points:
         return [members]
-    glance = to_unit_sphere(xyz[members[random_order(len(members), REFERENCE)]].astype(np.float64)).astype(
-        np.float32
-    )
-    if connected_share(glance, 1.8 * spacing(glance)) > 0.95:  # the usual case, ten times quicker
+    some = xyz[members[random_order(len(members), REFERENCE)]].astype(np.float64)
+    glance = to_unit_sphere(some).astype(np.float32)
+    if connected_share(glance, _LINK * spacing(glance)) > _WHOLE:  # the usual case, ten times quicker
         return [members]
-    for count in (2048, 32768):  # a closer look only when a coarse one finds many parts
+    for count in _LOOKS:
         sample = xyz[members[random_order(len(members), count)]].astype(np.float64)
         labels = _clumps(sample)
         sizes = np.bincount(labels)
-        if count >= len(members) or sizes.max() > 0.1 * count:
+        if count >= len(members) or sizes.max() > _LARGE_PART * count:
             break
     # Specks go with the nearest real part, where stray removal finds them.
-    real = sizes[labels] >= max(settings.min_points * len(sample) / len(members), 0.06 * sizes.max())
+    real = sizes[labels] >= max(settings.min_points * len(sample) / len(members), _SPECK * sizes.max())
     if len(np.unique(labels[real])) < 2:
         return [members]
     nearest = labels[real][cKDTree(sample[real]).query(xyz[members])[1]]
@@ -98,22 +105,28 @@ def parts_of(xyz: np.ndarray, members: np.ndarray, settings: Settings) -> list[n
 
 def _clumps(xyz: np.ndarray) -> np.ndarray:
     """A label for each point: connected pieces, joined while they are near for their size."""
-    distances, near = cKDTree(xyz).query(xyz, min(7, len(xyz)))
+    distances, near = cKDTree(xyz).query(xyz, min(_NEIGHBOURS, len(xyz)))
     linked = distances <= 2 * np.median(distances[:, -1])
     labels = components(len(xyz), np.nonzero(linked)[0], near[linked])
     while labels.max():
         pieces = np.split(xyz[np.argsort(labels, kind="stable")], np.cumsum(np.bincount(labels))[:-1])
-        low, high = np.array([p.min(0) for p in pieces]), np.array([p.max(0) for p in pieces])
-        reach = _APART * np.linalg.norm(high - low, axis=1)
-        first, second = [], []
-        for i in np.flatnonzero(reach):
-            gaps = np.linalg.norm(np.maximum(0, np.maximum(low - high[i], low[i] - high)), axis=1)
-            tree = cKDTree(pieces[i])
-            for j in np.flatnonzero((gaps < reach[i]) & (reach <= reach[i])):
-                if j != i and tree.query(pieces[j], distance_upper_bound=reach[i])[0].min() < reach[i]:
-                    first.append(i)
-                    second.append(j)
-        if not first:
+        pairs = _near_pairs(pieces)
+        if not pairs:
             break
-        labels = components(len(pieces), np.array(first), np.array(second))[labels]
+        labels = components(len(pieces), *np.array(pairs).T)[labels]
     return labels
+
+
+def _near_pairs(pieces: list[np.ndarray]) -> list[tuple[int, int]]:
+    """The pairs of [n, 3] pieces in which the smaller lies within the larger one's reach."""
+    low = np.array([piece.min(0) for piece in pieces])
+    high = np.array([piece.max(0) for piece in pieces])
+    reach = _APART * np.linalg.norm(high - low, axis=1)
+    pairs = []
+    for i in np.flatnonzero(reach):
+        box_gaps = np.linalg.norm(np.maximum(0, np.maximum(low - high[i], low[i] - high)), axis=1)
+        tree = cKDTree(pieces[i])
+        for j in np.flatnonzero((box_gaps < reach[i]) & (reach <= reach[i])):
+            if j != i and tree.query(pieces[j], distance_upper_bound=reach[i])[0].min() < reach[i]:
+                pairs.append((int(i), int(j)))
+    return pairs

@@ -49,5 +49,5 @@ def set_down(objects: Sequence[Observation], supports: Sequence[Support]) -> lis
 
 
 def _gap(box: Box, support: Support) -> float:
-    """From the middle of the box's base straight down to the support."""
+    """The distance from the middle of the box's base straight down to the support."""
     return float(support.plane.heights(box.centre) / (support.normal @ box.rotation[:, 2]) - box.size[2] / 2)

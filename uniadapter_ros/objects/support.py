@@ -7,7 +7,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
-from uniadapter_ros.geometry.planes import Plane, middle, spread
+from uniadapter_ros.geometry.estimates import median, spread
+from uniadapter_ros.geometry.planes import Plane
 
 _CELL = 0.15  # of the map on which a surface's patches are told apart, over the spread of its points
 _CELL_POINTS = 6.0  # few points need larger cells: this over the root of their number
@@ -33,7 +34,8 @@ class Support:
         """How far outside the outline [n, 3] points lie, seen from above; negative within it."""
         outwards, offsets = self._edges
         kind = np.result_type(xyz, np.float32)
-        outwards, offsets = outwards.astype(kind), offsets.astype(kind)[:, None]
+        outwards = outwards.astype(kind)
+        offsets = offsets.astype(kind)[:, None]
         distances = np.empty(len(xyz), kind)
         for start in range(0, len(xyz), _CHUNK):
             chunk = slice(start, start + _CHUNK)
@@ -42,6 +44,7 @@ class Support:
 
     @cached_property
     def _edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each edge's [k, 3] unit direction outwards, and its [k] offset along that."""
         outwards = np.cross(np.roll(self.outline, -1, 0) - self.outline, self.normal)
         outwards /= np.linalg.norm(outwards, axis=1, keepdims=True)
         return outwards, np.einsum("ij,ij->i", outwards, self.outline)
@@ -73,7 +76,7 @@ def _largest_patch(places: np.ndarray) -> np.ndarray:
     if not cell:
         return np.ones(len(places), bool)
     rows, columns = (
-        (((side - middle(side[:_FITTED])) / cell).clip(-_REACH, _REACH) + _REACH).astype(int)
+        (((side - median(side[:_FITTED])) / cell).clip(-_REACH, _REACH) + _REACH).astype(int)
         for side in places.T
     )
     taken = np.zeros((2 * _REACH + 1,) * 2, bool)

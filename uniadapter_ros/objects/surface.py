@@ -26,7 +26,7 @@ class Surface:
 
     @classmethod
     def of(cls, observation: Observation) -> "Surface":
-        """In the frame of the observation's pose."""
+        """The observation's points, in the frame of its pose."""
         sample = observation.sample
         rgb = None if sample.rgb is None else (255 * sample.rgb + 0.5).astype(np.uint8)
         step = sample.spacing * sample.radius
@@ -47,7 +47,7 @@ class Surface:
 
     @property
     def area(self) -> float:
-        """In the measure of `Sample.area`."""
+        """The area, in the measure of `Sample.area`."""
         return self.spacing**2 * len(self)
 
     def sample(self) -> Sample:
@@ -55,7 +55,7 @@ class Surface:
         return Sample(self.unit_xyz.astype(np.float32), rgb, self.radius, None, self.spacing / self.radius)
 
     def observation(self, frame: str) -> Observation:
-        """As if it had been seen whole, in a cloud of this fixed frame."""
+        """An observation as if it had been seen whole, in a cloud of this fixed frame."""
         sample = self.sample()
         box = Box(self.centre + self.radius * sample.box.centre, sample.box.rotation, sample.sides)
         return Observation(self.points(), self.rgb, len(self), Pose(frame=frame), sample, self.centre, box)

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from uniadapter_ros.geometry.planes import Plane, large_planes, scene_sample, spread
+from uniadapter_ros.geometry.estimates import scene_sample, spread
+from uniadapter_ros.geometry.planes import Plane, large_planes
 from uniadapter_ros.objects.support import Support, support_on
 
 SAMPLE = 12_000  # points
@@ -21,7 +22,7 @@ _RAISED = 0.2  # metres from the floor up to the lowest table
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
+class Face:
     """One side of a large plane."""
 
     plane: Plane
@@ -34,7 +35,7 @@ class Surface:
 
     @cached_property
     def share(self) -> float:
-        """Of the scene, that lies in it."""
+        """The share of the scene that lies in it."""
         return float(np.mean(np.abs(self.heights) < self.thickness))
 
     @cached_property
@@ -69,22 +70,22 @@ class Survey:
 
     @cached_property
     def thickness(self) -> float:
-        """Of a plane, noise included."""
+        """The thickness of a plane, noise included."""
         return self._thickness or max(_THICKNESS * spread(self.sample[:_GLANCE]), 1e-9)
 
-    def facing(self, point: np.ndarray) -> list[Surface]:
+    def facing(self, point: np.ndarray) -> list[Face]:
         """The sides that are seen from this point, largest first."""
         return [front if front.plane.heights(point) > 0 else back for front, back in self._sides]
 
-    def level(self, up: np.ndarray) -> list[Surface]:
+    def level(self, up: np.ndarray) -> list[Face]:
         """The tops of the roughly level planes, largest first."""
         return [side for sides in self._sides for side in sides if side.plane.normal @ up > _LEVEL]
 
-    def floor(self, up: np.ndarray) -> Surface | None:
+    def floor(self, up: np.ndarray) -> Face | None:
         """The lowest level surface."""
         return max(self.level(up), key=lambda each: each.heights[:_GLANCE].mean(), default=None)
 
-    def table(self, up: np.ndarray) -> Surface | None:
+    def table(self, up: np.ndarray) -> Face | None:
         """The largest level surface that things stand on. One above the floor comes first."""
         floor = self.floor(up)
         if floor is None:
@@ -93,13 +94,13 @@ class Survey:
         return next((each for each in level if each.carries), level[0])
 
     @cached_property
-    def _sides(self) -> list[tuple[Surface, Surface]]:
+    def _sides(self) -> list[tuple[Face, Face]]:
         if not len(self.sample):
             return []
         return [
             (
-                Surface(plane, self.sample, self.thickness),
-                Surface(Plane(plane.point, -plane.normal), self.sample, self.thickness),
+                Face(plane, self.sample, self.thickness),
+                Face(Plane(plane.point, -plane.normal), self.sample, self.thickness),
             )
             for plane in large_planes(self.sample, self.thickness, _LEAST_SHARE)
         ]

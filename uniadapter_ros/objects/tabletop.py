@@ -4,7 +4,8 @@ import numpy as np
 
 from uniadapter_ros.geometry.cloud import is_measured
 from uniadapter_ros.geometry.clusters import clusters
-from uniadapter_ros.geometry.planes import large_planes, middle, scene_sample
+from uniadapter_ros.geometry.estimates import median, scene_sample
+from uniadapter_ros.geometry.planes import large_planes
 from uniadapter_ros.objects.pieces import Piece, joined
 from uniadapter_ros.objects.presets import TABLETOP
 from uniadapter_ros.objects.support import Support
@@ -21,10 +22,11 @@ _WALL_SHARE = 0.4  # of a cluster that is too large for an object
 _WALL_THICKNESS = 0.02  # metres
 _STEEP = np.sin(np.radians(20))
 _MOST_WALLS = 2
+_WALL_GUESSES = 40
 
 
 def on_table(xyz: np.ndarray, table: Support) -> list[Piece]:
-    """Among [n, 3] points, of which some may be unmeasured."""
+    """The table's objects among [n, 3] points, of which some may be unmeasured."""
     with np.errstate(all="ignore"):
         heights = table.plane.heights(xyz)
         rows = np.flatnonzero((heights > TABLETOP.thickness) & (heights < TABLETOP.largest))
@@ -50,7 +52,8 @@ def _pieces(xyz: np.ndarray, rows: np.ndarray, table: Support, walls: int) -> li
 
 def _before_wall(piece: Piece, table: Support) -> np.ndarray | None:
     """The rows in front of a cluster's wall, if it has one: objects that lean on it."""
-    wall = next(large_planes(scene_sample(piece.points), TABLETOP.thickness, _WALL_SHARE, 40), None)
+    sample = scene_sample(piece.points)
+    wall = next(large_planes(sample, TABLETOP.thickness, _WALL_SHARE, _WALL_GUESSES), None)
     if wall is None or abs(wall.normal @ table.normal) > _STEEP:
         return None
     wall = wall.facing(table.centre - wall.point)
@@ -58,8 +61,9 @@ def _before_wall(piece: Piece, table: Support) -> np.ndarray | None:
 
 
 def _stands_on(piece: Piece, table: Support) -> bool:
-    """Away from the edge, an object whose foot is hidden behind another counts too."""
-    beyond = middle(table.beyond(piece.points))
+    """Whether a piece is on the table. Away from the edge, one whose foot is hidden counts too."""
+    beyond = median(table.beyond(piece.points))
     if piece.bottom > _TOUCHING:
         return beyond < -_EDGE and max(piece.bottom / _MOST_HIDDEN, _LEAST_SHOWN) < piece.diagonal
-    return beyond < _EDGE and piece.top > (_LOWEST if beyond < -_EDGE else _TOUCHING)
+    lowest = _LOWEST if beyond < -_EDGE else _TOUCHING
+    return beyond < _EDGE and piece.top > lowest

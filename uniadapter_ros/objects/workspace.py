@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uniadapter_ros.geometry.estimates import thinned
 from uniadapter_ros.geometry.pose import Pose
 
 _AVERAGED = 256  # points that give an object's middle
@@ -11,10 +12,10 @@ _AVERAGED = 256  # points that give an object's middle
 
 @dataclass(frozen=True)
 class Workspace:
-    """`limits` are the least x, y and z, then the greatest, after `pose`. With none, everything is in it."""
+    """A box along the axes of the fixed frame. With no limits, everything is in it."""
 
-    limits: tuple[float, ...]
-    pose: Pose
+    limits: tuple[float, ...]  # the least x, y and z, then the greatest
+    pose: Pose  # from a cloud's frame into that of the limits
 
     def holds(self, xyz: np.ndarray, margin: float = 0) -> np.ndarray:
         """For each of [n, 3] points, whether it lies in the box, grown by a margin."""
@@ -27,6 +28,8 @@ class Workspace:
 
     def counts(self, xyz: np.ndarray, rows: np.ndarray) -> bool:
         """Whether the middle of the object at these rows lies in it."""
-        if not self.limits or not len(rows):
-            return not self.limits
-        return bool(self.holds(xyz[rows[:: 1 + len(rows) // _AVERAGED]].mean(0, keepdims=True))[0])
+        if not self.limits:
+            return True
+        if not len(rows):
+            return False
+        return bool(self.holds(xyz[thinned(rows, _AVERAGED)].mean(0, keepdims=True))[0])
