@@ -27,7 +27,7 @@ CONFIG = Path(get_package_share_directory("uniadapter_ros"), "config")
 
 
 class _Rviz:
-    """Opens on the likely view, and once more if the node's first cloud calls for another."""
+    """An rviz2 that opens on the likely view, and once more if the node's first cloud calls for another."""
 
     def __init__(self, arguments: dict[str, str], place: dict[str, Any]) -> None:
         self._options = {"parameters": [launching.clock_parameters(arguments)], **place}
@@ -35,6 +35,7 @@ class _Rviz:
         self.process = self._open(self._view)
 
     def correct(self, log: str) -> list[Any] | None:
+        """The actions that bring rviz2 to the view that `log` names; None if it names none."""
         view = launching.View.named_in(log)
         if view is None:
             return None

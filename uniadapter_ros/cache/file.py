@@ -59,7 +59,7 @@ class CacheFile:
         self._known = ""  # that content's digest
 
     def digest(self) -> str:
-        """Of what is there now; empty if nothing is."""
+        """The digest of what is there now; empty if nothing is."""
         try:
             return file_digest(self.path) if self.path.stat().st_size else ""
         except (FileNotFoundError, NotADirectoryError):
@@ -130,7 +130,7 @@ class CacheFile:
         return backup
 
     def backups(self, occasion: str) -> list[Path]:
-        """Oldest first."""
+        """The backups of this occasion, oldest first."""
         stem = self._stem()
         return sorted(stem.parent.glob(f"{glob.escape(stem.name)}.{occasion}.{'[0-9]' * _DIGITS}"))
 
@@ -140,5 +140,5 @@ class CacheFile:
         return stem.with_name(f"{stem.name}.{occasion}.{number:0{_DIGITS}}")
 
     def _stem(self) -> Path:
-        """Backups lie beside the path as it was given, which may be a link, if they can."""
+        """The path that backups are named after: if it can be, the one given, which may be a link."""
         return self.path if os.access(self.path.parent, os.W_OK) else side_path(self.path)

@@ -34,7 +34,9 @@ def sibling_examples(path: Path) -> Iterator[Example]:
 
 def forget_in_siblings(path: Path, ids: Collection[str]) -> None:
     """Remove examples from the node's other files, from which they would come back."""
-    for sibling in _siblings(path) if ids else ():
+    if not ids:
+        return
+    for sibling in _siblings(path):
         file = CacheFile(sibling)
         try:
             with Claim(sibling):

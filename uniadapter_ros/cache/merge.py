@@ -45,7 +45,9 @@ def merge(caches: Sequence[Contents], per_class: int) -> Contents:
     for cache in caches[1:]:
         examples = examples.joined(cache.examples)
         for fingerprint, theirs in cache.learned.items():
-            learned[fingerprint] = _joined(learned[fingerprint], theirs) if fingerprint in learned else theirs
+            if fingerprint in learned:
+                theirs = _joined(learned[fingerprint], theirs)
+            learned[fingerprint] = theirs
     condensed = {key: _condensed(each, per_class) for key, each in learned.items()}
     return Contents(condensed, examples, objects=reduce(_all_objects, (cache.objects for cache in caches)))
 
@@ -72,7 +74,7 @@ def _has_prototypes(state: AdapterState) -> bool:
 
 
 def _joined(ours: Learned, theirs: Learned) -> Learned:
-    """A method that keeps no prototypes keeps the first state that it has."""
+    """What one encoder learned on two robots. A method with no prototypes keeps the first state it has."""
     for adapter, state in theirs.states.items():
         if _has_prototypes(state) or adapter not in ours.states:
             ours = ours.with_state(adapter, theirs.classes, state, keep=True)

@@ -77,7 +77,9 @@ class _Reader:
                 raise ValueError(f"{_PREFIX}{name} is broken")
 
     def remembered(self, entry: dict[str, Any]) -> Remembered:
-        id, frame, stamp = entry["id"], entry["frame"], entry["stamp"]
+        id = entry["id"]
+        frame = entry["frame"]
+        stamp = entry["stamp"]
         if not (isinstance(id, str) and isinstance(frame, str) and isinstance(stamp, int)):
             raise ValueError("an object's id, frame or stamp is of the wrong type")
         surfaces = [self._surface(**each) for each in entry["surfaces"]]

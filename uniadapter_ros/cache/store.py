@@ -77,12 +77,10 @@ class CacheStore:
 
     def clear_objects(self) -> str:
         with self._lock:
+            backup = None
             try:
-                backup = (
-                    self._back_up("before-clear", objects=True)
-                    if self._classifier.snapshot().objects
-                    else None
-                )
+                if self._classifier.snapshot().objects:
+                    backup = self._back_up("before-clear", objects=True)
             except StorageError as error:
                 raise StorageError(f"not cleared, because no copy could be kept: {error}") from error
             self._classifier.clear_objects()
@@ -176,7 +174,8 @@ class CacheStore:
 
     @property
     def _examples_are_unsaved(self) -> bool:
-        ours, stored = self._classifier.examples, self._on_disk.examples
+        ours = self._classifier.examples
+        stored = self._on_disk.examples
         return ours is not stored and ours.ids != stored.ids
 
     def _path_for(self, setting: str) -> Path:
@@ -272,11 +271,11 @@ class CacheStore:
             self._hold()
             self._take_in()
             progress = self._classifier.progress
-            contents = Contents(
-                self._on_disk.learned, self._classifier.examples, objects=self._on_disk.objects
-            )
             if learning:
                 contents = self._classifier.snapshot()
+            else:
+                stored = self._on_disk
+                contents = Contents(stored.learned, self._classifier.examples, objects=stored.objects)
             self._file.write(contents)
         except UniAdapterError as error:
             self.problem = str(error)

@@ -13,7 +13,7 @@ from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.objects.segment import units_hint
 from uniadapter_ros.prediction import Prediction
 
-_BATCH = 64
+_BATCH = 64  # objects
 
 _log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def classify_files(
     classifier: Classifier, paths: Sequence[Path], columns: Sequence[str] = ()
 ) -> Iterator[tuple[Path, Prediction | CloudError]]:
     """Each object of each file or folder. A file that cannot be read gives its error, and the rest go on."""
-    files = [file for path in paths for file in ((cloud_files(path) or [path]) if path.is_dir() else [path])]
+    files = [file for path in paths for file in _files_at(path)]
     waiting: list[tuple[Path, Observation]] = []
     for number, file in enumerate(files, 1):
         try:
@@ -33,6 +33,13 @@ def classify_files(
             predictions = classifier.classify(observation for _, observation in waiting)
             yield from zip((path for path, _ in waiting), predictions, strict=True)
             waiting = []
+
+
+def _files_at(path: Path) -> list[Path]:
+    """A folder's cloud files, or else the path itself, so that reading it says what is wrong."""
+    if path.is_dir() and (files := cloud_files(path)):
+        return files
+    return [path]
 
 
 def _objects(classifier: Classifier, file: Path, columns: Sequence[str]) -> list[Observation]:

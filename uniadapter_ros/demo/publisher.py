@@ -13,7 +13,7 @@ from tf2_msgs.msg import TFMessage
 from uniadapter_ros.demo.scene import scene_records
 from uniadapter_ros.inputs.recording import serialized
 
-RATE = 4.0
+RATE = 4.0  # frames a second
 
 
 def main() -> None:

@@ -11,17 +11,24 @@ from uniadapter_ros.geometry.boxes import Box, upright_box
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.geometry.visibility import camera_axes, draw_triangle
-from uniadapter_ros.inputs.bags import Record
 from uniadapter_ros.inputs.recording import START, cloud_message, transform_message, truth_message
+from uniadapter_ros.inputs.synchroniser import Record
 from uniadapter_ros.support.numerics import kernel, unit
 
 CAMERA_FRAME = "camera_optical_frame"
-WIDTH, HEIGHT, FOCAL = 640, 480, 560.0
-_RANGE = 6.0
+WIDTH = 640  # pixels
+HEIGHT = 480
+FOCAL = 560.0
+_NEAREST = 0.1  # metres; triangles that come nearer are not drawn
+_RANGE = 6.0  # metres
+_FLOOR_COLOUR = (0.45, 0.45, 0.48)
+_NOISE = 5e-4  # metres at a range of one metre
 
 
 @dataclass(frozen=True)
 class Placed:
+    """One of the meshes, set down in the room."""
+
     name: str
     x: float
     y: float
@@ -58,6 +65,7 @@ def camera_pose(seconds: float) -> Pose:
 
 
 def _draw(corners: np.ndarray, owners: np.ndarray, nearness: np.ndarray, ids: np.ndarray) -> None:
+    """Draw [T, 3, 3] triangles, and give each pixel of `ids` the owner of its nearest."""
     for owner in np.unique(owners):
         before = nearness.copy()
         _draw_triangles(corners[owners == owner], nearness)
@@ -75,10 +83,12 @@ def capture(objects: Sequence[Placed], pose: Pose, rng: np.random.Generator) -> 
     rows, columns = np.mgrid[:HEIGHT, :WIDTH]
     rays = np.stack([(columns - WIDTH / 2) / FOCAL, (rows - HEIGHT / 2) / FOCAL, np.ones(rows.shape)], -1)
     # Minus the inverse of depth, which is linear across a triangle in the image.
-    nearness, ids = np.minimum(rays @ pose.rotation[2] / pose.translation[2], -1e-3), np.full(rows.shape, -1)
-    meshes = [(placed.mesh - pose.translation) @ pose.rotation for placed in objects]
-    owners, view = np.repeat(np.arange(len(meshes)), [len(mesh) for mesh in meshes]), np.concatenate(meshes)
-    ahead = view[..., 2].min(1) > 0.1
+    nearness = np.minimum(rays @ pose.rotation[2] / pose.translation[2], -1e-3)
+    ids = np.full(rows.shape, -1)
+    meshes = [pose.undo(placed.mesh) for placed in objects]
+    owners = np.repeat(np.arange(len(meshes)), [len(mesh) for mesh in meshes])
+    view = np.concatenate(meshes)
+    ahead = view[..., 2].min(1) > _NEAREST
     view = view[ahead]
     corners = np.concatenate(
         [FOCAL * view[..., :2] / view[..., 2:] + [WIDTH / 2, HEIGHT / 2], -1 / view[..., 2:]], -1
@@ -88,9 +98,10 @@ def capture(objects: Sequence[Placed], pose: Pose, rng: np.random.Generator) -> 
     normals = unit(np.cross(*np.gradient(xyz, axis=(0, 1))))
     light = 0.45 + 0.55 * np.abs(normals @ unit(np.array([0.3, 0.7, 0.6])))
     seen = (xyz[..., 2] < _RANGE) & ((ids >= 0) | (rows % 3 + columns % 3 == 0))  # the floor, thinned
-    xyz, ids = xyz[seen], ids[seen]
-    colours = np.array([*(placed.colour for placed in objects), (0.45, 0.45, 0.48)])
-    noise = 1 + 5e-4 * xyz[:, 2:] * rng.normal(size=(len(xyz), 1))  # grows with the square of range
+    xyz = xyz[seen]
+    ids = ids[seen]
+    colours = np.array([*(placed.colour for placed in objects), _FLOOR_COLOUR])
+    noise = 1 + _NOISE * xyz[:, 2:] * rng.normal(size=(len(xyz), 1))  # grows with the square of range
     return Cloud((xyz * noise).astype(np.float32), colours[ids] * light[seen][:, None], ids)
 
 
@@ -104,24 +115,16 @@ def scene_records(
     """`/tf`, `/objects` and `/truth` for each frame. With `renumber`, ids change as a clusterer's do."""
     boxes = [upright_box(placed.mesh.reshape(-1, 3)) for placed in objects]
     for frame in frames:
-        rng, pose, stamp = (
-            np.random.default_rng(frame),
-            camera_pose(frame / rate),
-            start + round(frame / rate * 1e9),
-        )
+        rng = np.random.default_rng(frame)
+        pose = camera_pose(frame / rate)
+        stamp = start + round(frame / rate * 1e9)
         cloud = capture(objects, pose, rng)
         numbers = rng.permutation(len(objects)) if renumber else np.arange(len(objects))
         cloud = Cloud(cloud.xyz, cloud.rgb, np.append(numbers, -1)[cloud.ids])
-        truth = [
-            (
-                str(number),
-                placed.name,
-                Box(
-                    (box.centre - pose.translation) @ pose.rotation, pose.rotation.T @ box.rotation, box.size
-                ),
-            )
-            for number, placed, box in zip(numbers, objects, boxes, strict=True)
-        ]
+        truth = []
+        for number, placed, box in zip(numbers, objects, boxes, strict=True):
+            seen = Box(pose.undo(box.centre), pose.rotation.T @ box.rotation, box.size)
+            truth.append((str(number), placed.name, seen))
         yield Record("/tf", stamp, transform_message(pose, stamp, CAMERA_FRAME))
         yield Record("/objects", stamp, cloud_message(cloud, stamp, CAMERA_FRAME))
         yield Record("/truth", stamp, truth_message(truth, stamp, CAMERA_FRAME))

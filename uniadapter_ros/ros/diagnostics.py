@@ -17,6 +17,7 @@ _MESSAGES = {
     "refused": "refused",
     "failed": "failed",
 }
+_SHORTEST_PERIOD = 1e-3  # seconds
 
 
 def status(
@@ -27,7 +28,7 @@ def status(
 
 
 class Health:
-    """Rates are since the report before."""
+    """Makes the node's reports. Rates are since the report before."""
 
     def __init__(self, name: str, classifier: Classifier, latecomer: Latecomer | None = None) -> None:
         self._name = name
@@ -37,10 +38,42 @@ class Health:
         self._reported_at = time.monotonic()
 
     def report(self, cache_problem: str, fault: str, warning: str) -> DiagnosticStatus:
-        classifier, now = self._classifier, time.monotonic()
-        counts = Counter(dict(classifier.counters.counts))
-        new, period = counts - self._before, max(now - self._reported_at, 1e-3)
-        self._before, self._reported_at = counts, now
+        """The status now. `fault` is why the last message was refused or failed."""
+        now = time.monotonic()
+        counts = Counter(dict(self._classifier.counters.counts))
+        new = counts - self._before
+        period = max(now - self._reported_at, _SHORTEST_PERIOD)
+        self._before = counts
+        self._reported_at = now
+
+        error = cache_problem or self._error(new, fault)
+        warning = warning or self._warning(new)
+        level = DiagnosticStatus.OK
+        if error:
+            level = DiagnosticStatus.ERROR
+        elif warning:
+            level = DiagnosticStatus.WARN
+        result = status(self._name, level, error or warning or "ok", self._values(counts, new, period))
+        result.hardware_id = str(self._classifier.encoder.device)
+        return result
+
+    def _error(self, new: Counter[str], fault: str) -> str:
+        if fault and (new["refused"] or new["failed"]):
+            return fault
+        if new["slow failures"]:
+            return self._classifier.fault
+        return ""
+
+    def _warning(self, new: Counter[str]) -> str:
+        if warning := self._classifier.warning:
+            return warning
+        if new["dropped"]:
+            return "input is faster than the encoder: older frames are dropped"
+        return self._latecomer.problem if self._latecomer else ""
+
+    def _values(self, counts: Counter[str], new: Counter[str], period: float) -> dict[str, object]:
+        """The report's figures. `new` are the counts of the last `period` seconds."""
+        classifier = self._classifier
         values: dict[str, object] = {
             "encoder": classifier.description,
             "device": classifier.encoder.device,
@@ -64,21 +97,4 @@ class Health:
         }
         for stage, (median, high) in classifier.counters.latencies().items():
             values |= {f"{stage} p50 (ms)": f"{median:.2f}", f"{stage} p99 (ms)": f"{high:.2f}"}
-        error = cache_problem
-        if not error and (new["refused"] or new["failed"]):
-            error = fault
-        if not error and new["slow failures"]:
-            error = classifier.fault
-        warning = warning or classifier.warning
-        if not warning and new["dropped"]:
-            warning = "input is faster than the encoder: older frames are dropped"
-        if not warning and self._latecomer:
-            warning = self._latecomer.problem
-        level = DiagnosticStatus.OK
-        if error:
-            level = DiagnosticStatus.ERROR
-        elif warning:
-            level = DiagnosticStatus.WARN
-        result = status(self._name, level, error or warning or "ok", values)
-        result.hardware_id = str(classifier.encoder.device)
-        return result
+        return values

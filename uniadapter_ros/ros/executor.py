@@ -10,16 +10,23 @@ from rclpy.callback_groups import CallbackGroup
 from rclpy.exceptions import InvalidHandle
 from rclpy.executors import Executor, TimeoutException
 
+_THREADS = 2  # for requests, and for parameters with transitions
+_TIME_TO_START = 0.005  # seconds that another thread is given to take up a callback
+
 _log = logging.getLogger(__name__)
 
 
 class InputFirstExecutor(Executor):
-    """rclpy's MultiThreadedExecutor spins on a ready message until a thread has taken it, and so
-    starves that very thread of the GIL: clouds waited for up to a second."""
+    """Runs the callbacks of `inputs` on the spinning thread, and hands the rest to others.
+
+    rclpy's MultiThreadedExecutor spins on a ready message until a thread has taken it, and so starves
+    that very thread of the GIL: clouds would wait for up to a second.
+    """
 
     def __init__(self, inputs: CallbackGroup, **options: Any) -> None:
         super().__init__(**options)
-        self._inputs, self._others = inputs, ThreadPoolExecutor(2)
+        self._inputs = inputs
+        self._others = ThreadPoolExecutor(_THREADS)
 
     def spin_once(self, timeout_sec: float | None = None) -> None:
         # A handle is invalid when a subscription was replaced while it was waited on.
@@ -28,7 +35,7 @@ class InputFirstExecutor(Executor):
             if getattr(entity, "callback_group", self._inputs) is self._inputs:
                 _run(handler)
             else:
-                wait([self._others.submit(_run, handler)], 0.005)  # long enough for it to start
+                wait([self._others.submit(_run, handler)], _TIME_TO_START)
 
     def _take_subscription(self, subscription: Any) -> Any:
         """If taking raises, rclpy never frees the callback group, and all of its input freezes."""

@@ -63,7 +63,7 @@ class SensorInput:
 
     @property
     def topics(self) -> Topics:
-        """Resolved."""
+        """The topic of each role, after remapping."""
         return self._synchroniser.topics
 
     @property
@@ -158,7 +158,7 @@ class SensorInput:
 
 
 def _names(node: Node, settings: Settings) -> dict[Role, str]:
-    """A CameraInfo lies beside its image, wherever that has been remapped to."""
+    """The name to subscribe to for each role. A CameraInfo lies beside its image, once that is remapped."""
     named = named_in(settings)
     if Role.DEPTH not in named:
         named[Role.CLOUD] = TOPIC

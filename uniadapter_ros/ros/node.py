@@ -24,6 +24,10 @@ from uniadapter_ros.ros.transform_input import TransformInput
 from uniadapter_ros.ros.worker import Worker
 from uniadapter_ros.settings import Settings
 
+_MATCH_PERIOD = 0.1  # seconds between looks at who publishes
+_REPORT_PERIOD = 1.0  # seconds
+_SHUTDOWN_PATIENCE = 1.5  # seconds that a frame under way is given
+
 _log = logging.getLogger(__name__)
 
 
@@ -57,9 +61,9 @@ class AdapterNode(LifecycleNode):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._requests = Requests(self, lambda: self.pipeline, self._announce)
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # these must tick when sim time does not
-        self.create_timer(0.1, self._match_publishers, self.inputs, steady)
-        self.create_timer(0.1, self._transforms.match_publishers, self.inputs, steady)
-        self.create_timer(1.0, self._report, self.inputs, steady)
+        self.create_timer(_MATCH_PERIOD, self._match_publishers, self.inputs, steady)
+        self.create_timer(_MATCH_PERIOD, self._transforms.match_publishers, self.inputs, steady)
+        self.create_timer(_REPORT_PERIOD, self._report, self.inputs, steady)
 
     def destroy_node(self) -> None:
         self._transforms.close()
@@ -112,7 +116,7 @@ class AdapterNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def on_shutdown(self, state: Any) -> TransitionCallbackReturn:
-        self.on_deactivate(state, patience=1.5)
+        self.on_deactivate(state, patience=_SHUTDOWN_PATIENCE)
         return self.on_cleanup(state)
 
     on_error = on_shutdown
@@ -165,7 +169,8 @@ class AdapterNode(LifecycleNode):
                 _log.info("%s", launching.View(worker.view_frame, sensor.reliable).line)
 
     def _report(self) -> None:
-        pipeline, active = self.pipeline, self._active
+        pipeline = self.pipeline  # read once, since a transition on another thread may clear them
+        active = self._active
         if pipeline and active:
             worker, sensor = active
             if silence := sensor.silence():

@@ -27,21 +27,17 @@ def declare(node: Node) -> dict[str, Any]:
             except SettingError as error:  # not fatal: a /** section may hold other nodes' too
                 node.get_logger().warning(str(error))
     # Types are checked by Settings, which also takes 1 for 1.0 and "a, b" for a list.
-    return changes(
-        node.declare_parameter(
-            name,
-            None,
-            ParameterDescriptor(
-                description=rule.description,
-                additional_constraints=allowed(FIELDS[name]),
-                dynamic_typing=True,
-            ),
+    declared = []
+    for name, rule in RULES.items():
+        descriptor = ParameterDescriptor(
+            description=rule.description, additional_constraints=allowed(FIELDS[name]), dynamic_typing=True
         )
-        for name, rule in RULES.items()
-    )
+        declared.append(node.declare_parameter(name, None, descriptor))
+    return changes(declared)
 
 
 def changes(parameters: Iterable[Parameter]) -> dict[str, Any]:
+    """The values of those parameters that are settings, and are set."""
     given = {p.name: p.value for p in parameters if p.name in FIELDS and p.value is not None}
     if given.get("up") is True:  # which is how ROS reads a bare y
         given["up"] = "y"

@@ -41,6 +41,13 @@ _KEEP_ALL = QoSProfile(history=HistoryPolicy.KEEP_ALL)
 # Fast DDS asks for acknowledgement at once when a history is full, and otherwise only every three seconds.
 _ONE_AT_A_TIME = QoSProfile(depth=1)
 _STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_RECENT_FRAMES = 10  # whose markers may still come
+
+# Seconds to wait for what cannot be asked about.
+_TO_MATCH = 1.0  # a match on this side does not yet prove one on the node's
+_FOR_LATE_ANSWER = 0.1  # to a frame of which only some messages were refused
+_FOR_LAST_MARKERS = 0.2
+_FOR_STATIC_TRANSFORMS = 0.3  # to be taken into the node's tree
 
 _log = logging.getLogger(__name__)
 
@@ -90,7 +97,7 @@ class Player:
             lambda: all(p.get_subscription_count() for p in self._publishers.values()),
             f"{self._target} did not connect",
         )
-        self._client.linger(1.0)  # a match on this side does not yet prove one on the node's
+        self._client.linger(_TO_MATCH)
         self._baseline = dict(self._health)
 
     def reset(self) -> None:
@@ -99,10 +106,14 @@ class Player:
             self._client.call(service)
 
     def play(self, moment: Moment) -> None:
-        self._time, rejected = moment.clouds[-1].time, self.count("refused") + self.count("failed")
+        """Send one frame, and wait until the node has answered or refused it."""
+        self._time = moment.clouds[-1].time
+        all_rejected = self._rejected() + len(moment.clouds)
         self._send_transforms(moment.transforms)
         self._stamps.clear()
-        self._times = dict([*self._times.items(), (stamp_of(moment.clouds[0].message), self._time)][-10:])
+        self._times = dict(
+            [*self._times.items(), (stamp_of(moment.clouds[0].message), self._time)][-_RECENT_FRAMES:]
+        )
         lead = lead_of(self.topics)
         for role, record in moment.captures[0].records.items():
             if role is not lead:
@@ -111,18 +122,16 @@ class Player:
                 )
                 self._flush(self.topics[role])
         leads = [capture.records[lead] for capture in moment.captures]
-        for record, data in [(record, serialized(record.message)) for record in leads]:
+        ready = [serialized(record.message) for record in leads]  # first, or a burst would have gaps
+        for record, data in zip(leads, ready, strict=True):
             self._send(self.topics[lead], record.message.__msgtype__, record.time, data)
         stamps = {stamp_of(record.message) for record in moment.clouds}
         self._client.until(
-            lambda: (
-                bool(stamps & self._stamps)
-                or self.count("refused") + self.count("failed") >= rejected + len(moment.clouds)
-            ),
+            lambda: bool(stamps & self._stamps) or self._rejected() >= all_rejected,
             f"{self._target} did not answer the frame stamped {min(stamps) / 1e9:.3f}",
         )
         if not stamps & self._stamps:
-            self._client.linger(0.1)
+            self._client.linger(_FOR_LATE_ANSWER)
 
     def finish(self, sent: int) -> dict[str, int]:
         """What became of the messages, by the node's own count."""
@@ -130,11 +139,14 @@ class Player:
         self._client.until(
             lambda: sum(map(self.count, fates)) >= sent, f"{self._target} did not receive every message"
         )
-        self._client.linger(0.2)
+        self._client.linger(_FOR_LAST_MARKERS)
         return {"sent": sent, **{fate: self.count(fate) for fate in fates}}
 
     def count(self, fate: str) -> int:
         return int(self._health[f"messages {fate}"]) - int(self._baseline[f"messages {fate}"])
+
+    def _rejected(self) -> int:
+        return self.count("refused") + self.count("failed")
 
     def _send_transforms(self, records: list[Record]) -> None:
         """The moving ones go as one message, and are recorded as they were."""
@@ -149,7 +161,7 @@ class Player:
             self._flush("/tf")
         if len(moving) < len(records):
             self._flush("/tf_static")
-            self._client.linger(0.3)
+            self._client.linger(_FOR_STATIC_TRANSFORMS)
 
     def _flush(self, topic: str) -> None:
         """A large message can push others out of the transport's buffer, and resent they come too late."""
@@ -180,7 +192,10 @@ class Player:
 
 def _to_play(bag: Bag, named: Topics, cloud_topic: str | None, listened: Topics) -> dict[Role, str]:
     """The bag's topic for each of the node's: the one named, or of the same name, or the only candidate."""
-    for role in [*named, *([Role.CLOUD] if cloud_topic else [])]:
+    asked = list(named)
+    if cloud_topic:
+        asked.append(Role.CLOUD)
+    for role in asked:
         if role not in listened:
             raise UniAdapterError(
                 f"the node takes no {role.value}: it listens on {', '.join(listened.values())}"
@@ -210,7 +225,7 @@ def replay(
     settings: Settings,
     tf: Sequence[str] = (),
 ) -> dict[str, int]:
-    """Returns how many messages were sent, answered, dropped, refused and failed."""
+    """Play a bag. Returns how many messages were sent, answered, dropped, refused and failed."""
     bag = Bag(path, tf)
     if topic or {IMAGE, COMPRESSED}.isdisjoint(bag.types.values()):  # then the node has no say
         bag.topic_of(CLOUD, topic, "--topic")

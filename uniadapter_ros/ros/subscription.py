@@ -32,7 +32,9 @@ class _Terms(NamedTuple):
 
 
 class Subscription:
-    """A reliable subscriber hears nothing from a best-effort publisher, and a best-effort one loses large
+    """A subscription on the terms that its publishers offer.
+
+    A reliable subscriber hears nothing from a best-effort publisher, and a best-effort one loses large
     messages. Only a durable one gets a latched CameraInfo, but that hears no other publisher.
 
     It is destroyed only on the input thread, so never while a message is being taken from it.
@@ -48,7 +50,8 @@ class Subscription:
         self._role = role
         self._name = name
         self._hear = hear
-        self._terms = _Terms(role.types[-1] if is_compressed(self.topic) else role.types[0])
+        compressed = is_compressed(self.topic) and COMPRESSED in role.types
+        self._terms = _Terms(COMPRESSED if compressed else role.types[0])
         self._subscription: Any = None
         self._publishers: list[Any] = []
         self._heard_at = time.monotonic()

@@ -24,11 +24,11 @@ def read_transforms(data: bytes) -> list[Transform]:
             seconds, nanoseconds, length = read_header(body, at)
             at += 12
             parent = body[at : at + length - 1].decode()  # a name ends with a zero byte
-            at += length + -length % 4
+            at += length + -length % 4  # padding, to where a count is aligned
             (length,) = read_count(body, at)
             at += 4
             child = body[at : at + length - 1].decode()
-            at += length + -(at + length) % 8
+            at += length + -(at + length) % 8  # likewise for a float64
             transforms.append((seconds * SECOND + nanoseconds, parent, child, read_values(body, at)))
             at += 56
     except struct.error as error:

@@ -93,7 +93,9 @@ class TransformInput:
 
     def _take(self, subscription: Subscription, static: bool) -> None:
         batch = list(waiting_messages(subscription))
-        for data in batch if static else _newest(batch):
+        if not static:
+            batch = _newest(batch)
+        for data in batch:
             try:
                 self.tree.add_plain(read_transforms(data), static)
             except ValueError as error:
