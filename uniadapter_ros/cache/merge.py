@@ -65,7 +65,9 @@ def _all_objects(ours: tuple[Remembered, ...], theirs: tuple[Remembered, ...]) -
         distance, nearest = places.query(each.surface.centre)
         twin = ours[nearest]
         if twin.frame != each.frame or distance > _SAME_PLACE * min(twin.surface.radius, each.surface.radius):
-            new.append(replace(each, id=next(free)) if each.id in ids else each)
+            if each.id in ids:
+                each = replace(each, id=next(free))
+            new.append(each)
     return (*ours, *new)
 
 

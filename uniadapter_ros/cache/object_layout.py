@@ -103,8 +103,10 @@ class _Reader:
         return Surface(self._take("xyz", points), rgb, np.array([x, y, z]), radius, spacing)
 
     def _embedding(self, fingerprint: str, photographed: bool) -> Embedding:
-        rows = self._take(f"vectors/{fingerprint}", 2 if photographed else 1)
-        return Embedding(fingerprint, rows[:1], photo=rows[1] if photographed else None)
+        name = f"vectors/{fingerprint}"
+        views = self._take(name, 1)
+        photo = self._take(name, 1)[0] if photographed else None
+        return Embedding(fingerprint, views, photo=photo)
 
     def _take(self, name: str, count: int) -> np.ndarray:
         start = self._used[name]

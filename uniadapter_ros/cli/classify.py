@@ -49,7 +49,9 @@ def _objects(classifier: Classifier, file: Path, columns: Sequence[str]) -> list
         objects = classifier.find(Frame([cloud])).objects
         if not objects:
             problem = "no object was found in it" if len(cloud) else "it has no valid points"
-            raise CloudError(f"{problem}; {hint}" if hint else problem)
+            if hint:
+                problem += f"; {hint}"
+            raise CloudError(problem)
     except CloudError as error:
         raise CloudError(f"{file}: {error}") from error
     except MemoryError as error:

@@ -80,6 +80,10 @@ class Cloud:
         """The places of these rows in the flattened grid."""
         return rows if self.cells is None else self.cells[rows]
 
+    def pixels_of(self, rows: np.ndarray) -> np.ndarray:
+        """The places of these rows in the flattened picture; -1 where it does not show them."""
+        return rows if self.pixels is None else self.pixels[rows]
+
     def extent_of(self, rows: np.ndarray) -> list[int]:
         """About how many pixels these rows span, down and across the grid."""
         assert self.grid

@@ -21,7 +21,9 @@ class Region:
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """Those of the window's [h, w] values that lie in the region."""
-        return values.ravel() if self.labels is None else values[self.labels[self.window] == self.value]
+        if self.labels is None:
+            return values.ravel()
+        return values[self.labels[self.window] == self.value]
 
 
 def regions_of(labels: np.ndarray) -> list[Region]:

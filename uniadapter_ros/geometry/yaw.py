@@ -30,7 +30,10 @@ def steady_box(xyz: np.ndarray, tightest: Box) -> Box:
     box = _box_at(footprint, yaw, tightest)
     length, width, _ = box.size
     if np.interp(abs(agreement), *_SQUARE) * width > length:
-        yaw += np.pi / 2 if yaw + np.pi / 2 < _FURTHEST_LEFT else -np.pi / 2
+        if yaw + np.pi / 2 < _FURTHEST_LEFT:
+            yaw += np.pi / 2
+        else:
+            yaw -= np.pi / 2
         box = _box_at(footprint, yaw, tightest)
     return box
 

@@ -89,7 +89,9 @@ class Bag:
         kind = " or ".join(kinds)
         if found:
             raise self.refusal(f"several {kind} topics: choose one with {option}")
-        raise self.refusal(f"no {kind} topic {wanted} for {option}" if wanted else f"no {kind} topic")
+        if wanted:
+            raise self.refusal(f"no {kind} topic {wanted} for {option}")
+        raise self.refusal(f"no {kind} topic")
 
     def refusal(self, problem: str) -> UniAdapterError:
         """An error that says what the bag has or lacks, and lists its topics."""

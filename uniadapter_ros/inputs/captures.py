@@ -72,7 +72,9 @@ def _depth_frame(rig: Rig) -> Frame:
 
     other = rig.colour_view(own, colour)
     view = other if rig.shown_by_colour(own, other, mask) else own
-    pose = rig.pose_into(other, own.frame_id, own.camera.shift) if other is not own else Pose()
+    pose = Pose()
+    if other is not own:
+        pose = rig.pose_into(other, own.frame_id, own.camera.shift)
     pinhole = own.camera
     if view is not own and not (_is_identity(pose) and view.camera.shares_pinhole(own.camera)):
         depth, pinhole = registered(depth, own.camera, view.camera, pose)
@@ -109,9 +111,11 @@ def _placed(rig: Rig, frame: Frame, view: View) -> Frame:
 
 
 def _image(rig: Rig, role: Role) -> np.ndarray | None:
-    read = colour_of if role is Role.COLOUR else mask_of
     message = rig.capture.message(role)
-    return None if message is None else read(message, rig.settings)
+    if message is None:
+        return None
+    read = colour_of if role is Role.COLOUR else mask_of
+    return read(message, rig.settings)
 
 
 def _boxes(rig: Rig, camera: Camera, grid: Grid) -> tuple[np.ndarray | None, list[str] | None]:

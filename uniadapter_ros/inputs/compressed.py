@@ -62,7 +62,10 @@ def _depth(data: memoryview, original: str, method: str, settings: Settings) -> 
     if len(data) < _DEPTH_HEADER.size + _RVL_HEADER.size:
         raise CloudError("it is cut short")
     body = data[_DEPTH_HEADER.size :]
-    image, encoding = _from_rvl(body, settings) if method.endswith("rvl") else _opened(body, settings)
+    if method.endswith("rvl"):
+        image, encoding = _from_rvl(body, settings)
+    else:
+        image, encoding = _opened(body, settings)
     if original != "32fc1":
         return image, encoding
     scale, offset = _DEPTH_HEADER.unpack_from(data)

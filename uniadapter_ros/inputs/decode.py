@@ -12,6 +12,7 @@ from uniadapter_ros.settings import Settings
 
 # sensor_msgs/PointField.datatype
 DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
+_DATATYPE_OF = {kind: datatype for datatype, kind in DATATYPES.items()}
 _GLANCED = 256  # points whose ids tell whether a message holds one object
 
 
@@ -101,10 +102,12 @@ def from_columns(columns: Mapping[str, np.ndarray], settings: Settings, truth_fi
         if rgb is None and all(name in columns for name in names):
             rgb = unit_colours(np.stack([column(name) for name in names], 1))
     id_field = id_field_among(list(columns), settings)
-    ids, truth = (column(name) if name else None for name in (id_field, truth_field.casefold()))
+    ids = column(id_field) if id_field else None
+    truth = column(truth_field.casefold()) if truth_field else None
     if len(grid := columns["x"].shape) == 2:  # organised: its colours are a picture
         xyz = xyz.reshape(*grid, 3)
-        rgb = None if rgb is None else rgb.reshape(*grid, 3)
+        if rgb is not None:
+            rgb = rgb.reshape(*grid, 3)
     return Cloud(xyz, rgb, ids, id_field or "", truth).measured()
 
 
@@ -123,7 +126,7 @@ def pack(
         columns[cloud.id_field or ID_FIELDS[0]] = cloud.ids.astype("<i4")
     columns |= {name: values.astype("<i4") for name, values in (more or {}).items()}
     fields = [
-        {"name": name, "offset": 4 * n, "datatype": 5 if values.dtype.kind == "i" else 7, "count": 1}
+        {"name": name, "offset": 4 * n, "datatype": _DATATYPE_OF[values.dtype.str[1:]], "count": 1}
         for n, (name, values) in enumerate(columns.items())
     ]
     return fields, 4 * len(fields), np.stack([v.view("<u4") for v in columns.values()], 1).tobytes()

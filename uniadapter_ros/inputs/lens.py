@@ -51,7 +51,9 @@ class Lens:
     def _reach(self) -> float:
         """The radius at which the polynomial turns round, and would fold wider rays into the picture."""
         turns = np.flatnonzero(~(np.diff(_RADII * self._gain(_RADII**2)) > 0))
-        return float(_RADII[turns[0] if len(turns) else -1])
+        if len(turns):
+            return float(_RADII[turns[0]])
+        return float(_RADII[-1])
 
     def _gain(self, squared: np.ndarray) -> np.ndarray:
         """A ray's distorted radius over its true one, from the square of the true one."""

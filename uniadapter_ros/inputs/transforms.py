@@ -208,7 +208,9 @@ class TransformTree:
             # The robot's own odom comes before another robot's in the same tree.
             targets = sorted(usual, key=lambda name: (name not in ours, _rank(name), name))
         for target in targets:
-            theirs = {target: _Route(target, np.eye(4))} if target in ours else self._ancestors(target, stamp)
+            theirs = {target: _Route(target, np.eye(4))}
+            if target not in ours:
+                theirs = self._ancestors(target, stamp)
             common = next((name for name in ours if name in theirs), None)
             if common is not None:
                 matrix = np.linalg.inv(theirs[common].matrix) @ ours[common].matrix

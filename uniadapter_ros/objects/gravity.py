@@ -88,9 +88,12 @@ def _upright_support(scenery: Scenery, axis: str) -> Face | None:
     x, y, z = survey.sample[:_CHECKED].T
     # Whatever its name, a frame with everything in a cone around +z is a camera's.
     camera = axis == "-y" or np.mean(np.hypot(x, y) < _CONE * z) > _IN_CONE
-    likely = _AXES["-y" if camera else "z"]
-    # Seen by a camera that looks level or down, a wall's normal never points up the image.
-    least = _LOOKING_DOWN if camera else _UPRIGHT
+    if camera:
+        likely = _AXES["-y"]
+        least = _LOOKING_DOWN  # if it looks level or down, a wall's normal never points up the image
+    else:
+        likely = _AXES["z"]
+        least = _UPRIGHT
     surfaces = [each for each in survey.facing(np.zeros(3)) if each.plane.normal @ likely > least]
     surfaces = [each for each in surfaces if each.plane.normal @ likely > _UPRIGHT or each.share > _DOMINANT]
     surfaces.sort(key=lambda each: each.plane.normal @ likely < _UPRIGHT)

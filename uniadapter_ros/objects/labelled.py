@@ -45,7 +45,9 @@ class Labelled:
 
     def supports(self, up: np.ndarray) -> list[Support]:
         """The level surfaces that its objects may stand on, largest first."""
-        level = self._survey.level(up)[:_MOST_SUPPORTS] if self._survey else []
+        if not self._survey:
+            return []
+        level = self._survey.level(up)[:_MOST_SUPPORTS]
         return [surface.support for surface in level if surface.support]
 
     def groups(self, up: np.ndarray) -> list[Group]:
@@ -89,4 +91,6 @@ class Labelled:
         return numbered(id, parts_of(self.cloud.xyz, rows, self._settings))
 
     def _measured(self, rows: np.ndarray) -> np.ndarray:
-        return rows if self.cloud.dense else rows[is_measured(self.cloud.xyz.take(rows, 0))]
+        if self.cloud.dense:
+            return rows
+        return rows[is_measured(self.cloud.xyz.take(rows, 0))]

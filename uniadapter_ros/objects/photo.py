@@ -24,7 +24,7 @@ def photo_of(cloud: Cloud, rows: np.ndarray, up: np.ndarray) -> np.ndarray | Non
     if cloud.picture is None:
         return None
     rows = rows[:: max(1, len(rows) // _SAMPLED)]
-    places = rows if cloud.pixels is None else cloud.pixels[rows]
+    places = cloud.pixels_of(rows)
     shown = places >= 0  # a separate camera need not see every point
     if shown.mean() < _LEAST_SHOWN:
         return None

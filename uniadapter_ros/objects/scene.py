@@ -38,21 +38,24 @@ def find_objects(frame: Frame, settings: Settings) -> Scene:
     """Split or segment a frame's clouds, and prepare each object."""
     check_size(sum(map(len, frame.clouds)), settings)
     workspace = Workspace(settings.workspace, frame.pose or Pose())
-    views = [_view(cloud, workspace, settings) for cloud in frame.clouds]
+    finders = [_finder(cloud, workspace, settings) for cloud in frame.clouds]
     pose = frame.pose
     warning = frame.warning
     if pose is None:
-        pose, warning = assume_pose(frame.frame_id, views[0].scenery if len(views) == 1 else None, settings)
+        scenery = finders[0].scenery if len(finders) == 1 else None
+        pose, warning = assume_pose(frame.frame_id, scenery, settings)
     up = pose.rotation[2]
     found = [
-        (view.cloud, id, rows)
-        for view in views
-        for id, rows in view.groups(up)
-        if workspace.counts(view.cloud.xyz, rows)
+        (finder.cloud, id, rows)
+        for finder in finders
+        for id, rows in finder.groups(up)
+        if workspace.counts(finder.cloud.xyz, rows)
     ]
     check_count(len(found), settings)
     objects = [prepare(cloud, rows, pose, settings, id) for cloud, id, rows in found]
-    supports = [support for view in views for support in view.supports(up)]
+    if not objects:  # then a doubtful pose does no harm
+        warning = ""
+    supports = [support for finder in finders for support in finder.supports(up)]
     return Scene(
         frame,
         pose,
@@ -61,7 +64,7 @@ def find_objects(frame: Frame, settings: Settings) -> Scene:
         instances=[_commonest(cloud.instances, rows) for cloud, _, rows in found],
         members=[(cloud, rows) for cloud, _, rows in found],
         support=_busiest(supports, objects),
-        warning=_hint(frame, views, up, settings) or (warning if objects else ""),
+        warning=_hint(frame, finders, up, settings) or warning,
     )
 
 
@@ -72,7 +75,8 @@ def lone_object(cloud: Cloud, settings: Settings) -> Observation:
     return prepare(cloud, np.arange(len(cloud)), pose, settings)
 
 
-def _view(cloud: Cloud, workspace: Workspace, settings: Settings) -> Raw | Labelled:
+def _finder(cloud: Cloud, workspace: Workspace, settings: Settings) -> Raw | Labelled:
+    """What finds the objects of this kind of cloud."""
     if cloud.raw or (settings.segment and cloud.regions is None):
         return Raw(cloud, workspace, settings)
     return Labelled(cloud, settings)
@@ -85,14 +89,16 @@ def _busiest(supports: Sequence[Support], objects: Sequence[Observation]) -> Sup
     return max(supports, key=lambda support: sum(stands_on(box, support) for box in boxes))
 
 
-def _hint(frame: Frame, views: Sequence[Raw | Labelled], up: np.ndarray, settings: Settings) -> str:
+def _hint(frame: Frame, finders: Sequence[Raw | Labelled], up: np.ndarray, settings: Settings) -> str:
     """What seems to be wrong with the input, if anything."""
-    if not views:
+    if not finders:
         return ""
-    view = max(views, key=lambda each: len(each.cloud))
-    hint = view.hint(up) if len(views) == 1 or isinstance(view, Raw) else ""
+    finder = max(finders, key=lambda each: len(each.cloud))
+    hint = ""
+    if len(finders) == 1 or isinstance(finder, Raw):
+        hint = finder.hint(up)
     if not hint and (frame.pose or settings.up == "auto"):  # otherwise the frame's name has no say
-        hint = axes_hint(frame.frame_id, view.cloud.xyz)
+        hint = axes_hint(frame.frame_id, finder.cloud.xyz)
     return hint
 
 

@@ -30,7 +30,9 @@ def raw_support(survey: Survey, up: np.ndarray, settings: Settings) -> Support |
         table = survey.table(up)
         return table.support if table else None
     floor = survey.floor(up)
-    return support_on(floor.plane, survey.sample, survey.thickness, whole=True) if floor else None
+    if floor is None:
+        return None
+    return support_on(floor.plane, survey.sample, survey.thickness, whole=True)
 
 
 def objects_on(support: Support | None, xyz: np.ndarray, up: np.ndarray, settings: Settings) -> list[Group]:

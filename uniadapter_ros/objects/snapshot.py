@@ -25,7 +25,7 @@ class Snapshot:
         if cloud.picture is None:
             return None
         rows = rows[:: max(1, len(rows) // _SAMPLED)]
-        places = rows if cloud.pixels is None else cloud.pixels[rows]
+        places = cloud.pixels_of(rows)
         shown = places >= 0
         if not shown.any():
             return None

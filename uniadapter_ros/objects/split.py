@@ -76,7 +76,9 @@ def _of_regions(cloud: Cloud, settings: Settings) -> list[Group]:
             raise CloudError(
                 f"the boxes or masks together cover more pixels than max_points ({settings.max_points:,})"
             )
-        groups.append((region.id, rows if cloud.cells is None else rows[rows >= 0]))
+        if cloud.cells is not None:  # some pixels have lost their points
+            rows = rows[rows >= 0]
+        groups.append((region.id, rows))
     return groups
 
 

@@ -76,7 +76,8 @@ class Surface:
 
     def part(self, rows: np.ndarray) -> "Surface":
         """The points at these rows, which must not all be equal."""
-        return _from_points(self.points()[rows], None if self.rgb is None else self.rgb[rows])
+        rgb = None if self.rgb is None else self.rgb[rows]
+        return _from_points(self.points()[rows], rgb)
 
     def joined(self, other: "Surface", rows: np.ndarray) -> "Surface":
         """With the other's points at these rows, and an even density. Colour stays if both have it."""

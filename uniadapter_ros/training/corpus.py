@@ -85,7 +85,8 @@ def read_shapes(path: Path, names: dict[str, str] | None = None) -> list[Shape]:
     upright = columns.get("mostly_upright", np.ones(len(labels), bool))
     partial = path.stem == "restaurant_sim"
     shapes = []
-    for n in range(0, len(labels), _RESTAURANT_STRIDE if partial else 1):
+    stride = _RESTAURANT_STRIDE if partial else 1
+    for n in range(0, len(labels), stride):
         name = labels[n] if names is None else names.get(class_key(labels[n]))
         if name and (upright[n] or name in _ANY_POSE):
             xyz = clouds[n].xyz[random_order(len(clouds[n]), _STORED_POINTS)]

@@ -46,7 +46,8 @@ def _long_tailed(room: Stream, rng: Generator) -> Stream:
 def _dwelling(room: Stream, rng: Generator) -> Stream:
     """Many views of one object, then of the next."""
     objects = min(len(room), int(rng.choice([1, 30, 160, 160])))
-    return room[np.arange(objects).repeat(rng.integers(3, 14) if objects > 1 else 200)]
+    views = rng.integers(3, 14) if objects > 1 else 200
+    return room[np.arange(objects).repeat(views)]
 
 
 def _still(room: Stream, rng: Generator) -> Stream:
@@ -68,7 +69,8 @@ def _room(source: Stream, allowed: np.ndarray, rng: Generator) -> Stream:
     """Some of the classes, in some order, perhaps seen again and again, perhaps with rare visitors."""
     present = rng.permutation(allowed)
     # Whoever types a short list of names expects to meet most of them.
-    if rng.random() < (0.6 if len(allowed) > _SHORT_LIST else 0.25):
+    chance_of_few = 0.6 if len(allowed) > _SHORT_LIST else 0.25
+    if rng.random() < chance_of_few:
         present = present[: rng.choice([1, 2, 2, 2, 3, 3, 6, 6, 6, 10])]
     elif rng.random() < 0.3:
         present = present[: 1 + int(len(present) * rng.uniform(0.5, 0.9))]

@@ -217,9 +217,8 @@ def finetune(source: Path, target: Path, given: Mapping[str, Any], options: Opti
         raise SettingError("finetune needs the encoder siglip-views or clip-views")
     settings = Settings().updated(given)
     dataset = open_datasets(source, settings)[0]
-    classes = _described(
-        parse_classes(settings.classes if "classes" in given else dataset.vocabulary), options.descriptions
-    )
+    typed = settings.classes if "classes" in given else dataset.vocabulary
+    classes = _described(parse_classes(typed), options.descriptions)
     if len(classes) < 2:
         raise SettingError("finetune needs at least two classes")
     shapes, labels = source_shapes(dataset, classes, options.shots, Settings(), options.seed)

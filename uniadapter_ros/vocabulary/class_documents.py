@@ -44,7 +44,7 @@ def _entries(classes: Any) -> list[Entry]:
         raise SettingError("expected a list of names, or a mapping from names to details or from numbers")
     check_length(len(classes))
     if isinstance(classes, dict):
-        classes = [{key: value} if key != "name" else {"name": value} for key, value in classes.items()]
+        classes = [{key: value} for key, value in classes.items()]
     return [_entry(item) for item in classes]
 
 
@@ -97,7 +97,9 @@ def _fields(item: Mapping[str, Any]) -> list[tuple[str, Any]]:
         else:
             title = key.casefold().replace("_", " ")
             usual = next((column for column, titles in COLUMNS.items() if title in titles), key)
-            fields.append((key if usual in item else usual, value))
+            if usual in item:  # another key has that title already
+                usual = key
+            fields.append((usual, value))
     return fields
 
 

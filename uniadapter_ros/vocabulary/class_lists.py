@@ -64,7 +64,10 @@ def _expand(entry: str) -> list[_Numbered]:
     try:
         found = list(_read_file(path))
     except UniAdapterError as error:
-        raise SettingError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
+        message = str(error)
+        if str(path) not in message:
+            message = f"{path}: {message}"
+        raise SettingError(message) from error
     if not any(spec for _, spec in found):
         raise SettingError(f"{entry} holds no class names")
     return found

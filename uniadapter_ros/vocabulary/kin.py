@@ -43,7 +43,8 @@ def kin_of(classes: Sequence[ClassSpec], text_vectors: np.ndarray | None = None)
         if own[k]:
             shares = dict.fromkeys(own[k], 1 / len(own[k]))
         else:
-            shares = _borrowed(spec, None if text_vectors is None else text_vectors[k])
+            vector = None if text_vectors is None else text_vectors[k]
+            shares = _borrowed(spec, vector)
             doubts[k] = _BORROWED_DOUBT if shares else 1
         for row, share in shares.items():
             members[k] += (1 - doubts[k]) * share * family(row, listed)
@@ -74,7 +75,9 @@ def _borrowed(spec: ClassSpec, vector: np.ndarray | None) -> dict[int, float]:
     neighbours = np.flatnonzero(similarities >= _NEIGHBOUR)
     if len(neighbours):
         return dict(zip(neighbours.tolist(), softmax(similarities[neighbours] / _SOFTNESS), strict=True))
-    return {head: 1.0} if head is not None and similarities[head] >= _FITTING_HEAD else {}
+    if head is not None and similarities[head] >= _FITTING_HEAD:
+        return {head: 1.0}
+    return {}
 
 
 def _similarities(vectors: np.ndarray) -> np.ndarray:

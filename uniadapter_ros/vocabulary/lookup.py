@@ -52,4 +52,6 @@ def untrained_advice(classes: Sequence[ClassSpec]) -> str:
 
 def _listed(classes: Sequence[ClassSpec]) -> str:
     names = [spec.name for spec in classes[:_MOST_LISTED]]
-    return ", ".join([*names, "..."] if len(classes) > _MOST_LISTED else names)
+    if len(classes) > _MOST_LISTED:
+        names.append("...")
+    return ", ".join(names)

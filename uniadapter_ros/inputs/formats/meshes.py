@@ -158,7 +158,6 @@ def _vertices(parts: Sequence[_Part], settings: Settings) -> list[_Piece]:
     for part, matrix in parts:
         if len(part.vertices):
             coloured = isinstance(part, trimesh.PointCloud) and len(part.colors) == len(part.vertices)
-            pieces.append(
-                (trimesh.transform_points(part.vertices, matrix), part.colors if coloured else None)
-            )
+            colours = part.colors if coloured else None
+            pieces.append((trimesh.transform_points(part.vertices, matrix), colours))
     return pieces

@@ -48,7 +48,9 @@ def _shape(header: dict[str, list[str]]) -> tuple[int, ...]:
     points = int(header["POINTS"][0]) if "POINTS" in header else height * width
     if min(height, width, points) < 0:
         raise ValueError("a count is negative")
-    return (height, width) if min(height, width) > 1 and height * width == points else (points,)
+    if min(height, width) > 1 and height * width == points:
+        return height, width
+    return (points,)
 
 
 def _fields(header: dict[str, list[str]]) -> list[records.Field]:

@@ -16,7 +16,8 @@ _MAX_INTENSITY = 65535
 
 
 def read(path: Path, settings: Settings, names: Sequence[str]) -> Columns:
-    layout = names or (_NUSCENES if path.name.casefold().endswith(".pcd.bin") else _KITTI)
+    usual = _NUSCENES if path.name.casefold().endswith(".pcd.bin") else _KITTI
+    layout = names or usual
     misfit = CloudError(f"it is cut short, or its points are not float32 {', '.join(layout)}: {NAME_THEM}")
     points, rest = divmod(path.stat().st_size, 4 * len(layout))
     check_size(points, settings)

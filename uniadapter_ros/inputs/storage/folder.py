@@ -133,4 +133,6 @@ def _parts_in(folder: Path) -> list[Path]:
 def _place(path: Path) -> tuple[str, int]:
     """The recording's name and the part's number, as in `name_3.mcap`; -1 if it has none."""
     match = _PART.fullmatch(path.name)
-    return (match["base"], int(match["number"] or -1)) if match else (path.name, -1)
+    if not match:
+        return path.name, -1
+    return match["base"], int(match["number"] or -1)

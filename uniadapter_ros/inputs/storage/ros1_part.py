@@ -39,7 +39,9 @@ class _Indexed(Part):
                 self.counts[connection.topic] += connection.msgcount
 
     def runs(self, topics: Collection[str]) -> Iterable[Run]:
-        return [Run(self._start, partial(self._messages, topics))] if self.types.keys() & topics else []
+        if self.types.keys().isdisjoint(topics):
+            return []
+        return [Run(self._start, partial(self._messages, topics))]
 
     def _messages(self, topics: Collection[str]) -> Iterator[Stored]:
         try:

@@ -51,7 +51,9 @@ class SqlitePart(Part):
     def runs(self, topics: Collection[str]) -> Iterable[Run]:
         wanted = [number for number, (name, _) in self._topics.items() if name in topics]
         rows = self._index[np.isin(self._index[:, 2], wanted)]
-        return [Run(int(rows[0, 0]), partial(self._messages, rows))] if len(rows) else []
+        if not len(rows):
+            return []
+        return [Run(int(rows[0, 0]), partial(self._messages, rows))]
 
     def _connect(self) -> "closing[sqlite3.Connection]":
         database = sqlite3.connect(f"{self.path.resolve().as_uri()}?immutable=1", uri=True)
