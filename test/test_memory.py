@@ -280,7 +280,7 @@ def test_search_by_name_kind_and_colour(make):
     assert found("red mug")[0] == found("Where is my RED  mug?")[0] == "red mug"
     assert found("blue mug")[0] == "blue mug" and set(found("mugs")[:2]) == {"red mug", "blue mug"}
     assert set(found("something red")) == {"red mug", "red bottle"}
-    assert found("seat")[0] == "chair" and found("car") == []
+    assert found("furniture")[0] == "chair" and found("car") == []
     matches = [p.match for p in classifier.search("mug", limit=2)]
     assert matches == sorted(matches, reverse=True) and len(matches) == 2
     with pytest.raises(UniAdapterError, match="1 to 200 characters"):
