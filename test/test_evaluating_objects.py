@@ -38,11 +38,13 @@ def test_objects_keep_their_ids_on_a_second_visit(arguments, capsys, truth):
     assert [each["sightings"] for each in results["physical_objects"]] == [6, 6, 6]
 
 
+@pytest.mark.full
 def test_without_the_memory_a_second_visit_gives_new_ids(arguments, capsys):
     results = command(capsys, *arguments(), *BY_TOPIC, "--remember=false", "--track-ids=position")
     assert figures(results, "ids_an_object", "returns_recognised", "remembered") == [2, 0, None]
 
 
+@pytest.mark.full
 def test_each_object_is_listed_everywhere(arguments, capsys, tmp_path):
     assert main([*arguments(names=["chair", "sofa", "<piano>"]), *BY_TOPIC]) == 0
     for text in capsys.readouterr().out, (tmp_path / "report.html").read_text():
@@ -65,6 +67,7 @@ def test_each_object_is_listed_everywhere(arguments, capsys, tmp_path):
     ],
     ids=["shuffled", "swapped within a class", "new in every frame", "new on every visit"],
 )
+@pytest.mark.full
 def test_truth_ids_that_do_not_hold_give_no_figures(arguments, capsys, true_id):
     results = command(capsys, *arguments(true_id=true_id), *BY_TOPIC)
     assert "do not stay with physical objects" in str(results["problems"])
@@ -72,6 +75,7 @@ def test_truth_ids_that_do_not_hold_give_no_figures(arguments, capsys, true_id):
     assert results["rows"][0]["accuracy"] == 100
 
 
+@pytest.mark.full
 def test_the_clouds_own_shuffled_ids_are_no_instances(arguments, capsys):
     run = *arguments(), "--instance-field"
     assert "do not stay with" in str(command(capsys, *run, "instance_id")["problems"])
@@ -79,6 +83,7 @@ def test_the_clouds_own_shuffled_ids_are_no_instances(arguments, capsys):
     assert "no numeric field 'nothing'" in failure(capsys, *run, "nothing")
 
 
+@pytest.mark.full
 def test_no_truth_and_then_a_table_with_instances(arguments, capsys, tmp_path):
     run = arguments()
     assert command(capsys, *run)["methods"]["robust"]["remembered"] == {"chair": 2, "table": 1}

@@ -11,7 +11,8 @@ from support import class_folders, command, failure, row_of, shape
 from uniadapter_ros.encoders.builtin import BuiltinEncoder
 from uniadapter_ros.evaluation.corruptions import CORRUPTIONS, corrupt
 from uniadapter_ros.evaluation.datasets import open_datasets
-from uniadapter_ros.evaluation.metrics import Detail, Score, interval
+from uniadapter_ros.evaluation.detail import Detail
+from uniadapter_ros.evaluation.metrics import interval
 from uniadapter_ros.evaluation.orders import stream_order
 from uniadapter_ros.evaluation.truth import NumberedTruth
 from uniadapter_ros.evaluation.truth_table import TableTruth
@@ -81,12 +82,11 @@ def test_metrics_recover_a_known_temperature(make):
     rng, item = np.random.default_rng(0), make().classify([CHAIR.xyz])[0].observation
     logits = 2 * rng.normal(size=(4000, 3))
     truth = (logits + rng.gumbel(size=logits.shape)).argmax(1)
-    detail, score = Detail(NAMES), Score()
+    detail = Detail(NAMES)
+    score = detail.score
     for place, (row, k) in enumerate(zip(softmax(2 * logits), truth, strict=True)):
-        detail.add(
-            Prediction.of(item, "", Belief(NAMES, np.append(row, 0)), Settings()), NAMES[k], place, score
-        )
-    fitted, right = detail.fitted(0.9), logits.argmax(1) == truth
+        detail.add(Prediction.of(item, "", Belief(NAMES, np.append(row, 0)), Settings()), NAMES[k], place)
+    fitted, right = detail.fitting.fitted(0.9, score), logits.argmax(1) == truth
     assert fitted["temperature"] == pytest.approx(2, abs=0.15)
     assert right[
         softmax(2 * logits / fitted["temperature"]).max(1) >= fitted["min_confidence"]
@@ -94,9 +94,8 @@ def test_metrics_recover_a_known_temperature(make):
     assert score.calibration_error == pytest.approx(
         softmax(2 * logits).max(1).mean() - right.mean(), abs=0.01
     )
-    assert detail.curve.sum(1).tolist() == [4000, right.sum()] and interval([1, 2, 3]) == pytest.approx(
-        2.484, abs=1e-3
-    )
+    assert [detail.curve.answers.sum(), detail.curve.right.sum()] == [4000, right.sum()]
+    assert interval([1, 2, 3]) == pytest.approx(2.484, abs=1e-3)
 
 
 def test_a_folder_is_evaluated_resumably_and_text_stays_text(tmp_path, capsys, monkeypatch):
@@ -117,7 +116,7 @@ def test_a_folder_is_evaluated_resumably_and_text_stays_text(tmp_path, capsys, m
     assert (
         odd not in page
         and "=&lt;b&gt;" in page
-        and page.count("data:image/png") >= 4
+        and page.count("data:image/png") >= 3
         and "http" not in page.split("<img")[0]
     )
     features, batches = BuiltinEncoder._embed, []

@@ -65,18 +65,15 @@ def classify(args: Namespace) -> int:
 
 def evaluate(args: Namespace) -> None:
     given = _given(args)
-    from uniadapter_ros.evaluation.evaluate import Options, evaluate
-    from uniadapter_ros.evaluation.results import tables
+    from uniadapter_ros.evaluation.evaluate import evaluate
+    from uniadapter_ros.evaluation.options import Options
+    from uniadapter_ros.evaluation.terminal import print_evaluation
 
     results = evaluate(args.source, given, _options(Options, args))
     if args.json:
         print_json(results)
-        return
-    for title, table in tables(results).items():
-        print(f"{title}:")
-        print_table(table)
-        print()
-    print("wrote", ", ".join(results["files"]))
+    else:
+        print_evaluation(results)
 
 
 def export(args: Namespace) -> None:
@@ -89,7 +86,10 @@ def export(args: Namespace) -> None:
         write_bag(args.bag, scene_records(range(options.limit or _DEMO_FRAMES)))
     else:
         export(args.source, args.bag, options)
-    print_json({"bag": str(args.bag)}) if args.json else print(f"wrote {args.bag}")
+    if args.json:
+        print_json({"bag": str(args.bag)})
+    else:
+        print(f"wrote {args.bag}")
 
 
 def replay(args: Namespace) -> int:

@@ -15,11 +15,12 @@ from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.inputs.formats.arrays import declared
 
 MAX_POINTS = 100_000_000  # of a data set that is held in memory
+_NUMBER_BYTES = 8  # that a number may come to take there
 
 
 def check_array(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     """Refuse an array by its header, before any of it is read."""
-    if math.prod(shape) * max(dtype.itemsize, 8) > MAX_POINTS * 3 * 8:
+    if math.prod(shape) * max(dtype.itemsize, _NUMBER_BYTES) > MAX_POINTS * 3 * _NUMBER_BYTES:
         raise ValueError(f"its {name} of shape {list(shape)} are past the limit of {MAX_POINTS:,} points")
 
 
@@ -37,10 +38,14 @@ def _opened(path: Path) -> Iterator[Any]:
 def archive_clouds(path: Path) -> list[Cloud]:
     """`points` is [n, P, 3], or flat with [n + 1] `offsets`; `rgb`, if present, is laid out alike."""
     with _opened(path) as archive:
-        columns = [archive[name] for name in ("points", *(["rgb"] if "rgb" in archive else []))]
-        if columns[0].shape[-1] != 3 or columns[0].ndim != (2 if "offsets" in archive else 3):
+        points = archive["points"]
+        flat = "offsets" in archive
+        if points.shape[-1] != 3 or points.ndim != (2 if flat else 3):
             raise ValueError("points must be [n, P, 3], or [total, 3] with offsets")
-        if "offsets" in archive:
+        columns = [points]
+        if "rgb" in archive:
+            columns.append(archive["rgb"])
+        if flat:
             columns = [np.split(column, archive["offsets"][1:-1]) for column in columns]
         return [Cloud(*values) for values in zip(*columns, strict=True)]
 

@@ -2,6 +2,7 @@
 
 Each takes [n, 3] points in the unit sphere, a severity from 1 to 5 and a generator. It returns the
 new points and, for each, the index of the point whose colour it takes.
+The numbers in each function are that benchmark's definition of it.
 
 There is no mesh here, so points stand in for it: `occlusion` and `lidar` keep the points that
 nearer ones do not hide, and `density_inc` thins a cloud of 1,024 points where the original has 2,048.
@@ -20,6 +21,7 @@ from uniadapter_ros.geometry.visibility import camera_axes, direction, one_sided
 
 CLEAN = "clean"
 POINTS = 1024
+SEVERITIES = 5
 Generator = np.random.Generator
 Result = tuple[np.ndarray, np.ndarray]
 
@@ -44,18 +46,22 @@ def _gaussian(xyz: np.ndarray, severity: int, rng: Generator) -> Result:
 
 def _background(xyz: np.ndarray, severity: int, rng: Generator) -> Result:
     count = len(xyz) // (45, 40, 35, 30, 20)[severity - 1]
-    return np.r_[xyz, rng.uniform(-1, 1, (count, 3))], np.r_[: len(xyz), rng.integers(len(xyz), size=count)]
+    added = rng.uniform(-1, 1, (count, 3))
+    sources = rng.integers(len(xyz), size=count)
+    return np.r_[xyz, added], np.r_[: len(xyz), sources]
 
 
 def _impulse(xyz: np.ndarray, severity: int, rng: Generator) -> Result:
-    hit, xyz = rng.permutation(len(xyz))[: len(xyz) // (35 - 5 * severity)], xyz.copy()
+    hit = rng.permutation(len(xyz))[: len(xyz) // (35 - 5 * severity)]
+    xyz = xyz.copy()
     xyz[hit] += rng.choice([-0.1, 0.1], (len(hit), 3))
     return _moved(xyz)
 
 
 def _upsampling(xyz: np.ndarray, severity: int, rng: Generator) -> Result:
     copied = rng.permutation(len(xyz))[: len(xyz) // (6 - severity)]
-    return np.r_[xyz, xyz[copied] + rng.uniform(-0.05, 0.05, (len(copied), 3))], np.r_[: len(xyz), copied]
+    added = xyz[copied] + rng.uniform(-0.05, 0.05, (len(copied), 3))
+    return np.r_[xyz, added], np.r_[: len(xyz), copied]
 
 
 def _rotation(xyz: np.ndarray, severity: int, rng: Generator) -> Result:
@@ -69,7 +75,9 @@ def _shear(xyz: np.ndarray, severity: int, rng: Generator) -> Result:
 
 
 def _distortion(xyz: np.ndarray, severity: int, rng: Generator) -> Result:
-    share, power = (xyz[..., None] + 1) / 2, np.arange(5)
+    # Free-form deformation: Bernstein polynomials weigh the shifts of the lattice's nodes.
+    share = (xyz[..., None] + 1) / 2
+    power = np.arange(5)
     x, y, z = (comb(4, power) * share**power * (1 - share) ** (4 - power)).transpose(1, 0, 2)
     weights = np.einsum("ni,nj,nk->nijk", x, y, z).reshape(len(xyz), -1)
     return _moved(xyz + weights @ (2 * 0.1 * severity * rng.uniform(-1, 1, _LATTICE.shape)))
@@ -79,17 +87,20 @@ def _warp(power: float, xyz: np.ndarray, severity: int, rng: Generator) -> Resul
     def basis(points: np.ndarray) -> np.ndarray:
         return np.c_[(cdist(points, _LATTICE, "sqeuclidean") + 0.25) ** power, np.ones(len(points)), points]
 
-    a, g = rng.uniform(-np.pi, np.pi, (2, len(_LATTICE)))
-    shifts = 0.025 * severity * np.c_[np.cos(a) * np.sin(g), np.sin(a) * np.sin(g), np.cos(g)]
+    azimuth, polar = rng.uniform(-np.pi, np.pi, (2, len(_LATTICE)))
+    directions = np.c_[np.cos(azimuth) * np.sin(polar), np.sin(azimuth) * np.sin(polar), np.cos(polar)]
+    shifts = 0.025 * severity * directions
     top = basis(_LATTICE)
     system = np.r_[top, np.c_[top[:, -4:].T, np.zeros((4, 4))]]
-    return _moved(xyz + basis(xyz) @ np.linalg.solve(system, np.r_[shifts, np.zeros((4, 3))]))
+    weights = np.linalg.solve(system, np.r_[shifts, np.zeros((4, 3))])
+    return _moved(xyz + basis(xyz) @ weights)
 
 
 def _patches(xyz: np.ndarray, count: int, size: int, taken: int, rng: Generator) -> np.ndarray:
     """Indices left after taking, `count` times, `taken` of the `size` points nearest a random one."""
     left = np.arange(len(xyz))
-    size, taken = size * len(xyz) // POINTS, taken * len(xyz) // POINTS
+    size = size * len(xyz) // POINTS
+    taken = taken * len(xyz) // POINTS
     for _ in range(count):
         near = np.linalg.norm(xyz[left] - xyz[rng.choice(left)], axis=1).argsort()[:size]
         left = np.delete(left, rng.permutation(near)[:taken])
@@ -117,7 +128,9 @@ def _density_inc(xyz: np.ndarray, severity: int, rng: Generator) -> Result:
 def _seen(xyz: np.ndarray, severity: int, elevation: float, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """The severity picks the viewing side, not the difficulty."""
     camera = direction(np.radians(72 * severity + rng.uniform(-36, 36)), np.radians(elevation))
-    return one_sided(np.c_[xyz, np.arange(len(xyz))], camera)[:, 3].astype(int), camera
+    numbered = np.c_[xyz, np.arange(len(xyz))]
+    rows = one_sided(numbered, camera)[:, 3].astype(int)
+    return rows, camera
 
 
 def _occlusion(xyz: np.ndarray, severity: int, rng: Generator) -> Result:
@@ -134,7 +147,8 @@ def _lidar(xyz: np.ndarray, severity: int, rng: Generator) -> Result:
     off = angles - np.floor(angles) - 0.5  # from the middle of a band of one degree
     on_line = np.flatnonzero(np.abs(off) <= max(0.25, np.abs(off).min()))
     drawn = rng.choice(on_line, 3 * len(xyz) // 4)
-    return (xyz[rows] - np.outer(np.radians(off) * ranges, axes[1]))[drawn], rows[drawn]
+    on_their_lines = xyz[rows] - np.outer(np.radians(off) * ranges, axes[1])
+    return on_their_lines[drawn], rows[drawn]
 
 
 # In the order of the Uni-Adapter paper's Table 1.

@@ -1,6 +1,6 @@
 """Labelled objects, from class folders, .npz files and the published benchmarks' layouts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.evaluation.archives import check_array, read_archive
-from uniadapter_ros.evaluation.corruptions import CLEAN, corrupt
+from uniadapter_ros.evaluation.corruptions import CLEAN, SEVERITIES, corrupt
 from uniadapter_ros.geometry.cloud import Cloud
 from uniadapter_ros.inputs.files import cloud_files, read_cloud
 from uniadapter_ros.settings import Settings
@@ -31,21 +31,37 @@ class Dataset:
     read: Callable[[int], Cloud]
     classes: Sequence[str] = ()  # the benchmark's vocabulary, if it has one
     published: Callable[[str, int], "Dataset"] | None = None  # its own corrupted files
+    files: Sequence[str] = ()  # of each cloud, within the source, if each has its own
+    indices: Sequence[int] = ()  # of each cloud in the source's arrays, if some were left out
+    instances: Sequence[Hashable] = ()  # which physical object each cloud shows, if that is known
 
     @property
     def vocabulary(self) -> list[str]:
         return list(self.classes or dict.fromkeys(self.labels))
+
+    def origin(self, number: int) -> tuple[str, int | None]:
+        """Where a cloud is found in the source: its file, or else its index."""
+        if self.files:
+            return self.files[number], None
+        return "", self.indices[number] if self.indices else number
+
+    def physical_object(self, number: int) -> Hashable:
+        """The same for all clouds that are known to show one object."""
+        instance = self.instances[number] if self.instances else number
+        return self.name, self.labels[number], instance
 
     def corrupted(self, corruption: str, severity: int, seed: int) -> "Dataset":
         if self.published:
             return self.published(corruption, severity)
         if corruption == CLEAN:
             return self
-        if not 1 <= severity <= 5:
-            raise UniAdapterError("corruptions are generated at severities 1 to 5")
-        return replace(
-            self, read=lambda n: corrupt(self.read(n), corruption, severity, np.random.default_rng([seed, n]))
-        )
+        if not 1 <= severity <= SEVERITIES:
+            raise UniAdapterError(f"corruptions are generated at severities 1 to {SEVERITIES}")
+
+        def read(number: int) -> Cloud:
+            return corrupt(self.read(number), corruption, severity, np.random.default_rng([seed, number]))
+
+        return replace(self, read=read)
 
 
 def open_datasets(
@@ -77,26 +93,36 @@ def _open(path: Path, read_file: Callable[[Path], Cloud], names: Sequence[str]) 
     if not path.exists():
         raise UniAdapterError(f"there is nothing at {path}")
     if path.is_file():
-        if path.suffix.casefold() == ".npz":
-            clouds, labels, arrays = read_archive(path)
-            return [
-                Dataset(path.stem, labels, lambda n: clouds[n].measured(), [*map(str, arrays["class_names"])])
-            ]
-        return [_hdf5(path.stem, [path], names)] if path.suffix.casefold() in (".h5", ".hdf5") else []
+        return _open_file(path, names)
     if (path / "label.npy").exists():
         return [_corruption_benchmark(path, names)]
     if (path / "test_files.txt").exists():
-        files = [
-            path / Path(line.strip()).name
-            for line in read_text(path / "test_files.txt").splitlines()
-            if line.strip()
-        ]
+        lines = map(str.strip, read_text(path / "test_files.txt").splitlines())
+        files = [path / Path(line).name for line in lines if line]
         return [_hdf5(path.name, files, names)]
     if domains := [path / name for name in ("modelnet", "shapenet", "scannet") if (path / name).is_dir()]:
         return [dataset for domain in domains for dataset in _open(domain, read_file, names)]
     if cameras := sorted(path.glob("test/Real/*/")):
         return [_class_folders(camera, read_file, names) for camera in cameras if camera.is_dir()]
     return [_class_folders(path, read_file, names)]
+
+
+def _open_file(path: Path, names: Sequence[str]) -> list[Dataset]:
+    suffix = path.suffix.casefold()
+    if suffix == ".npz":
+        return [_archive(path)]
+    if suffix in (".h5", ".hdf5"):
+        return [_hdf5(path.stem, [path], names)]
+    return []
+
+
+def _archive(path: Path) -> Dataset:
+    clouds, labels, arrays = read_archive(path)
+    classes = [str(name) for name in arrays["class_names"]]
+    dataset = Dataset(path.stem, labels, lambda n: clouds[n].measured(), classes)
+    if np.shape(arrays.get("instance", 0)) == (len(clouds),):  # one for each cloud, not for each point
+        return replace(dataset, instances=arrays["instance"].tolist())
+    return dataset
 
 
 def _z_up(cloud: Cloud) -> Cloud:
@@ -121,13 +147,15 @@ def _numbered(
         [names[labels[n]] for n in named],
         lambda n: _z_up(Cloud.from_array(points[named[n]][..., :3])),
         list(dict.fromkeys(filter(None, names))),
+        indices=named,
     )
 
 
 def _hdf5(name: str, files: Sequence[Path], names: Sequence[str]) -> Dataset:
     import h5py
 
-    points, labels = [], []
+    points = []
+    labels = []
     for path in files:
         with h5py.File(path, "r") as file:
             check_array("clouds", (*file["data"].shape[:-1], 3), file["data"].dtype)
@@ -141,11 +169,9 @@ def _corruption_benchmark(folder: Path, names: Sequence[str]) -> Dataset:
     labels = np.load(folder / "label.npy", mmap_mode="r")
 
     def variant(corruption: str, severity: int) -> Dataset:
-        wanted = (
-            ["data_original.npy", "clean.npy"]
-            if corruption == CLEAN
-            else [f"data_{corruption}_{severity}.npy"]
-        )
+        wanted = [f"data_{corruption}_{severity}.npy"]
+        if corruption == CLEAN:
+            wanted = ["data_original.npy", "clean.npy"]
         file = next((folder / name for name in wanted if (folder / name).exists()), None)
         if file is None:
             raise UniAdapterError(
@@ -162,11 +188,9 @@ def _class_folders(folder: Path, read_file: Callable[[Path], Cloud], names: Sequ
     # PointDA-10 and ModelNet keep a train and a test folder in each class.
     tests = [file for file in files if file.relative_to(folder).parts[1] == "test"]
     files = tests or files
-    spelling: dict[str, str] = {}
-    labels = [
-        spelling.setdefault(class_key(name), name)
-        for name in (file.relative_to(folder).parts[0] for file in files)
-    ]
+    folders = [file.relative_to(folder).parts[0] for file in files]
+    first_spellings = {class_key(name): name for name in reversed(folders)}
+    labels = [first_spellings[class_key(name)] for name in folders]
     if labels and all(label.isdecimal() for label in labels):
         labels = _folder_names(folder, [int(label) for label in labels], names)
         files = [file for file, label in zip(files, labels, strict=True) if label]
@@ -175,9 +199,11 @@ def _class_folders(folder: Path, read_file: Callable[[Path], Cloud], names: Sequ
     def read(n: int) -> Cloud:
         cloud = read_file(files[n])
         # PointDA-10's ShapeNet is Y-up, except for its plants.
-        return _z_up(cloud) if tests and folder.name == "shapenet" and labels[n] != "plant" else cloud
+        if tests and folder.name == "shapenet" and labels[n] != "plant":
+            return _z_up(cloud)
+        return cloud
 
-    return Dataset(folder.resolve().name, labels, read)
+    return Dataset(folder.resolve().name, labels, read, files=[str(f.relative_to(folder)) for f in files])
 
 
 def _folder_names(folder: Path, labels: Sequence[int], names: Sequence[str]) -> list[str]:

@@ -9,8 +9,14 @@ from uniadapter_ros.encoders import load_encoders
 from uniadapter_ros.evaluation.stored import EmbeddingStore, StoredEncoder
 from uniadapter_ros.settings import ADAPTERS
 
+BASELINE = "none"  # the method that does not adapt
 METHODS: dict[str, dict[str, Any]] = {name: {"adapter": name} for name in ADAPTERS}
 METHODS["uni-adapter-no-smoothing"] = {"adapter": "uni-adapter", "smoothing": False}
+
+
+def judged_method(methods: Sequence[str]) -> str | None:
+    """Of a bench's methods, the one that stands for adapting: the configured adapter, or else the first."""
+    return next((method for method in methods if method != BASELINE), None)
 
 
 class Bench:
@@ -20,7 +26,7 @@ class Bench:
         self, given: Mapping[str, Any], methods: Sequence[str], folder: Path, cache: Path | None
     ) -> None:
         encoders, self.settings = load_encoders(given)
-        self.methods = list(dict.fromkeys(["none", self.settings.adapter, *methods]))
+        self.methods = list(dict.fromkeys([BASELINE, self.settings.adapter, *methods]))
         with Classifier.starting(encoders, self.settings) as plain:
             if cache:
                 plain.load(cache)

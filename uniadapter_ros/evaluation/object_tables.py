@@ -33,7 +33,7 @@ def _accuracy(results: dict[str, Any], summaries: dict[str, Any]) -> Iterator[Ta
     if rows:
         yield Table(
             "Single detections and physical objects",
-            ["method", "detections named correctly", "objects named correctly in the end"],
+            ["method", "detections right", "objects right"],
             rows,
             "A physical object counts once, however often it was seen, with its label at the end of the bag.",
         )
@@ -80,8 +80,8 @@ def _each_object(results: dict[str, Any]) -> Table:
 
     return Table(
         f"Each physical object under {results['adapter']}, worst first",
-        ["true id", "truth", "final label", "main id", "ids", "detections named correctly"],
+        ["true id", "truth", "final label", "main id", "ids", "detections right"],
         [row(each) for each in sorted(results["physical_objects"], key=worst_first)],
-        "object_results.csv has them all.",
+        "The main id is the one that it had most. object_results.csv has this table.",
         names=3,
     )

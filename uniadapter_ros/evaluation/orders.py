@@ -4,6 +4,7 @@ import numpy as np
 
 DRAWN_ORDERS = ("shuffled", "sorted", "six", "two", "dwell", "visitors", "moved")
 ORDERS = (*DRAWN_ORDERS, "recorded")
+_FEW_CLASSES = {"six": 6, "two": 2}
 DWELL_OBJECTS = 160
 DWELL_FRAMES = 12
 ROOM_CLASSES = 3  # in `visitors` and `moved`
@@ -26,8 +27,8 @@ def stream_order(order: str, labels: np.ndarray, seed: int) -> np.ndarray:
 
     if order == "sorted":
         return np.concatenate([only(label) for label in classes])
-    if order in ("six", "two"):
-        return only(classes[: 6 if order == "six" else 2])
+    if order in _FEW_CLASSES:
+        return only(classes[: _FEW_CLASSES[order]])
     if order == "dwell":
         return shuffled[:DWELL_OBJECTS].repeat(DWELL_FRAMES)
     room = int(np.clip(len(classes) // 2, 1, ROOM_CLASSES))  # a small set keeps classes for the outside

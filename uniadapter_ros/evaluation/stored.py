@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,13 @@ from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.errors import StorageError
 from uniadapter_ros.evaluation.metrics import Latency
 
-Row = tuple[float, bytes, bytes]  # the seconds that it took, the views and the parts
+
+class Row(NamedTuple):
+    """One embedding as it is stored."""
+
+    seconds: float  # that it took
+    views: bytes
+    parts: bytes
 
 
 class EmbeddingStore:
@@ -35,7 +41,8 @@ class EmbeddingStore:
     def get(self, keys: Sequence[bytes]) -> dict[bytes, Row]:
         query = "SELECT seconds, views, parts FROM embeddings WHERE key = ?"
         with self._lock:
-            return {key: row for key in keys if (row := self._database.execute(query, (key,)).fetchone())}
+            found = {key: self._database.execute(query, (key,)).fetchone() for key in keys}
+        return {key: Row(*values) for key, values in found.items() if values}
 
     def put(self, rows: dict[bytes, Row]) -> None:
         values = [(key, *row) for key, row in rows.items()]
@@ -57,7 +64,7 @@ class StoredEncoder(Encoder):
         self._store = store
         self._parts = parts
         self.reads_photos = encoder.reads_photos
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # or `embed` would hold the other encoder's while it asks that one
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._encoder, name)
@@ -74,32 +81,31 @@ class StoredEncoder(Encoder):
         rows = self._store.get(keys)
         for key, photo in zip(keys, photos, strict=True):
             if key not in rows:
-                rows[key] = 0.0, _bytes(self._encoder.embed_photos([photo])), b""
+                rows[key] = Row(0.0, _bytes(self._encoder.embed_photos([photo])), b"")
                 self._store.put({key: rows[key]})
-        return np.concatenate([self._array(rows[key][1]) for key in keys])
+        return np.concatenate([self._array(rows[key].views) for key in keys])
 
     def _embed(self, clouds: list[np.ndarray], viewpoints: Viewpoints, parts: bool) -> list[Embedding]:
         keys = [self._key(cloud, viewpoint) for cloud, viewpoint in zip(clouds, viewpoints, strict=True)]
         rows = self._store.get(keys)
         if missing := [n for n, key in enumerate(keys) if key not in rows]:
-            began = time.perf_counter()
-            made = self._encoder.embed(
-                [clouds[n] for n in missing], [viewpoints[n] for n in missing], self._parts
-            )
-            seconds = (time.perf_counter() - began) / len(missing)
-            new = {
-                keys[n]: (seconds, _bytes(each.views), _bytes(each.parts))
-                for n, each in zip(missing, made, strict=True)
-            }
+            made = self._encode([clouds[n] for n in missing], [viewpoints[n] for n in missing])
+            new = {keys[n]: row for n, row in zip(missing, made, strict=True)}
             self._store.put(new)
             rows |= new
-        embeddings = []
-        for seconds, views, own_parts in map(rows.__getitem__, keys):
-            self.latency.add(seconds)
-            embeddings.append(
-                Embedding(self.fingerprint, self._array(views), self._array(own_parts) if own_parts else None)
-            )
-        return embeddings
+        for key in keys:
+            self.latency.add(rows[key].seconds)
+        return [self._embedding(rows[key]) for key in keys]
+
+    def _encode(self, clouds: list[np.ndarray], viewpoints: Viewpoints) -> list[Row]:
+        began = time.perf_counter()
+        embeddings = self._encoder.embed(clouds, viewpoints, self._parts)
+        seconds = (time.perf_counter() - began) / len(clouds)
+        return [Row(seconds, _bytes(each.views), _bytes(each.parts)) for each in embeddings]
+
+    def _embedding(self, row: Row) -> Embedding:
+        parts = self._array(row.parts) if row.parts else None
+        return Embedding(self.fingerprint, self._array(row.views), parts)
 
     def _key(self, cloud: np.ndarray, viewpoint: np.ndarray | None) -> bytes:
         key = hashlib.blake2b(f"{self._encoder.recipe} {self._parts}".encode(), digest_size=20)

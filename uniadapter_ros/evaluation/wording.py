@@ -1,6 +1,8 @@
 """Figures as text, for the terminal and the page alike."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from uniadapter_ros.evaluation.metrics import percent
 
@@ -35,3 +37,15 @@ def counted(count: int, singular: str, plural: str = "") -> str:
     if count == 1:
         return f"1 {singular}"
     return f"{count:,} {plural or singular + 's'}"
+
+
+def things(results: Mapping[str, Any]) -> str:
+    """What accuracy counts. In a data set, each object gives an answer in every run."""
+    return "detections" if results["frames"] else "answers"
+
+
+def groups_of(results: Mapping[str, Any], count: int) -> str:
+    """So many of what counts as one sample, as in `16 physical objects`."""
+    if results["grouped_by"] == "class":
+        return counted(count, "class", "classes")
+    return counted(count, results["grouped_by"])
