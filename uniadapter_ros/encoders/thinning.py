@@ -13,7 +13,7 @@ from uniadapter_ros.encoders.vision import VisionTransformer
 
 # Chosen by agreement with the exact pass, at a little over three times its speed with AVX2 alone.
 RENDERING_TOKENS = (112, 72)  # in the first block and in the last
-PHOTO_TOKENS = (184, 48)
+PHOTO_TOKENS = (176, 48)
 FEWEST_BLANKS = 24  # that a rendering keeps, however large its object
 _BESIDE_OBJECT = 0.5  # how much more a blank patch counts there
 _WHITE = 0.99
