@@ -70,7 +70,7 @@ def test_each_object_is_listed_everywhere(arguments, capsys, tmp_path):
 @pytest.mark.full
 def test_truth_ids_that_do_not_hold_give_no_figures(arguments, capsys, true_id):
     results = command(capsys, *arguments(true_id=true_id), *BY_TOPIC)
-    assert "do not stay with physical objects" in str(results["problems"])
+    assert "may not stay with them" in str(results["problems"])
     assert results["methods"]["robust"]["physical_objects"] is None and not results["physical_objects"]
     assert results["rows"][0]["accuracy"] == 100
 
@@ -78,7 +78,7 @@ def test_truth_ids_that_do_not_hold_give_no_figures(arguments, capsys, true_id):
 @pytest.mark.full
 def test_the_clouds_own_shuffled_ids_are_no_instances(arguments, capsys):
     run = *arguments(), "--instance-field"
-    assert "do not stay with" in str(command(capsys, *run, "instance_id")["problems"])
+    assert "may not stay with" in str(command(capsys, *run, "instance_id")["problems"])
     assert figures(command(capsys, *run, "thing"), "count", "accuracy") == [3, None]
     assert "no numeric field 'nothing'" in failure(capsys, *run, "nothing")
 

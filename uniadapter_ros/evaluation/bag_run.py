@@ -98,7 +98,7 @@ class BagRun:
             self._read_memories()
         if doubt := self._census.doubt(fixed_frame=self._remembers):
             outcome.note(
-                f"the truth's ids do not stay with physical objects, so those are not scored: {doubt}"
+                f"physical objects are not scored, as the truth's ids may not stay with them: {doubt}"
             )
         elif self._census:
             outcome.grouped_by = "physical object"

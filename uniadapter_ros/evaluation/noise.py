@@ -13,7 +13,7 @@ import numpy as np
 from uniadapter_ros.evaluation.metrics import LEVEL, standard_errors
 
 LEAST_GROUPS = 10  # with fewer, a standard error is itself mostly noise
-_LEAST_CHANGED = 6  # groups; that five all change one way happens by chance once in 16 times
+LEAST_CHANGED = 6  # groups; that five all change one way happens by chance once in 16 times
 _FLIPS = 10_000
 
 HELPED = "helped"
@@ -77,7 +77,7 @@ def _finding(gains: np.ndarray, bounds: list[float] | None) -> str:
     changed = gains[gains != 0]
     if not len(changed):
         return UNCHANGED
-    if len(changed) < _LEAST_CHANGED:
+    if len(changed) < LEAST_CHANGED:
         return TOO_FEW
     low, high = bounds
     if low <= 0 <= high or _chance_by_luck(changed) > 1 - LEVEL:

@@ -90,6 +90,8 @@ def _adapting(results: dict[str, Any]) -> tuple[str, str]:
         f"Of {groups_of(results, adapted['groups'])}, {comparison['groups_better']:,} did better and "
         f"{comparison['groups_worse']:,} worse."
     )
+    if comparison["finding"] == noise.TOO_FEW:
+        evidence += f" It takes {noise.LEAST_GROUPS} or more, of which {noise.LEAST_CHANGED} change, to tell."
     rows = [row for row in results["rows"] if row["method"] == method]
     worst = min(rows, key=lambda row: row["change"])
     if len(rows) > 1 and worst["change"] <= -_NOTABLE_LOSS:
@@ -109,6 +111,8 @@ def _memory(results: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if remembered is not None:
         answer += f" and remembered {objects['remembered']:,}"
     evidence = f"An object had {objects['ids_an_object']:.2f} ids on average."
+    if objects["ids_on_several"]:
+        evidence += f" {share(objects['ids_on_several'], objects['ids'])} of the ids were on several objects."
     if objects["returns"]:
         recognised = share(objects["returns_recognised"], objects["returns"])
         evidence += f" On coming back into view, {recognised} got an earlier id back."
