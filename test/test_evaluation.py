@@ -271,14 +271,14 @@ def test_real_bags(shared, tmp_path, capsys):
 @pytest.mark.full
 def test_memory_does_not_grow_with_a_bags_length(tmp_path, capsys):
     peaks = []
-    for count in (60, 60, 600):
+    for count in (5, 240, 720):  # a warm-up, then enough to fill the object memory's bounded caches
         bag = tmp_path / f"bag{len(peaks)}"
         write_bag(bag, frames(count))
         tracemalloc.start()
         command(capsys, *EVALUATE, bag, "-o", tmp_path, "--methods", "none")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 4e6  # the long bag is 17 MB
+    assert peaks[2] < peaks[1] + 4e6  # the long bag is 14 MB longer
 
 
 def test_exported_bags_carry_their_truth(tmp_path, capsys):
