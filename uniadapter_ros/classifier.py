@@ -207,7 +207,7 @@ class Classifier:
     def clear_objects(self) -> None:
         """Forget every remembered object."""
         with self._step:
-            self._memory.restore(())
+            self._memory.clear()
 
     # Teaching
 
@@ -223,8 +223,15 @@ class Classifier:
         For `collect` seconds its track then gathers views however the object is turned, for a second call.
         """
         with self._step:
-            specimens = self._views_of(id, collect)
+            track = self._tracker.track_of(id)
+            if track:
+                specimens = [Specimen(view, track.spell.identity) for view in track.varied_views()]
+            else:
+                specimens = [self._remembered_specimen(id)]
         lessons = [Example.of(specimen, name) for specimen in specimens]
+        if track:  # only now, since a name that is refused must collect nothing
+            with self._step:
+                track.album.hold_open(id, collect)
         self.add_examples(lessons)
         return [lesson.id for lesson in lessons]
 
@@ -466,15 +473,11 @@ class Classifier:
         with self._step:
             return Specimen(observation, self._tracker.identity_of(observation))
 
-    def _views_of(self, id: str, collect: float) -> list[Specimen]:
-        if track := self._tracker.track_of(id):
-            views = track.album.views or [track.latest]
-            track.album.hold_open(id, collect)
-            return [Specimen(view, track.spell.identity) for view in views]
+    def _remembered_specimen(self, id: str) -> Specimen:
         entry = self._memory.get(id)
         if entry is None or entry.missing:
             raise NoSuchObject(f"no object has the id '{id}': an object's marker shows its id after a #")
-        return [Specimen(entry.remembered.view.observation(entry.remembered.frame), entry)]
+        return Specimen(entry.remembered.view.observation(entry.remembered.frame), entry)
 
     def _file(self, path: str | Path) -> cache_file.CacheFile:
         return self._files.setdefault(Path(path).expanduser().resolve(), cache_file.CacheFile(path))

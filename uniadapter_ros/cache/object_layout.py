@@ -33,7 +33,7 @@ def _entry(remembered: Remembered) -> dict[str, Any]:
     return {
         "id": remembered.id,
         "frame": remembered.frame,
-        "stamp": remembered.stamp,
+        "stamp": int(remembered.stamp),  # a program may have given a float, or a NumPy number
         "surfaces": [
             {"points": len(each), "coloured": each.rgb is not None} for each in _surfaces(remembered)
         ],

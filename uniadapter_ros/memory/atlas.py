@@ -75,6 +75,10 @@ class Atlas:
     def __iter__(self) -> Iterator[Entry]:
         return iter(self._by_id.values())
 
+    @property
+    def longest_unseen(self) -> Entry:
+        return next(iter(self))
+
     def get(self, id: str) -> Entry | None:
         return self._by_id.get(id)
 

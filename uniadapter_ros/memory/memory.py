@@ -107,7 +107,9 @@ class ObjectMemory:
                 entry.missing = True
                 self._note_change()
         sensor.tick = self._tick
-        self._world.forget_beyond(settings.max_remembered)
+        for entry in self._world.forget_beyond(settings.max_remembered):
+            self._outgrown.pop(entry, None)
+            self._note_change(entry.remembered.frame)
 
     def belief(self, track: Track, recognizer: Recognizer) -> Belief | None:
         """The track's own; but its object's, if that is surer while the view shows only a part."""
@@ -159,6 +161,12 @@ class ObjectMemory:
         self.changes += 1
         self.lasting_changes += 1
 
+    def clear(self) -> None:
+        """Forget every object. The fixed frame stays, so a search finds nothing and does not fail."""
+        frame = self.frame
+        self.restore(())
+        self._world.frame = frame
+
     def _sensor(self, frame_id: str) -> _Sensor:
         if frame_id not in self._sensors:
             self._sensors[frame_id] = _Sensor()
@@ -181,9 +189,10 @@ class ObjectMemory:
                     other.watch = JumpWatch()
         return glance
 
-    def _note_change(self) -> None:
+    def _note_change(self, frame: str = "") -> None:
+        """Count a change in this fixed frame, or else in the one in use."""
         self.changes += 1
-        if lasts(self.frame or ""):
+        if lasts(frame or self.frame or ""):
             self.lasting_changes += 1
 
 

@@ -104,8 +104,11 @@ class Recall:
 
     def _is_free(self, entry: Entry) -> bool:
         """The first part of a burst may have claimed it, in this same frame."""
-        claimed = entry in self._claimed or entry.tick == self._glance.tick
-        return not claimed and self._atlas.get(entry.id) is entry
+        return entry.tick != self._glance.tick and self._is_unclaimed(entry)
+
+    def _is_unclaimed(self, entry: Entry) -> bool:
+        """Whether it is in the atlas, and none of these tracks has been found to be it."""
+        return entry not in self._claimed and self._atlas.get(entry.id) is entry
 
     def _claim(self, sighted: Sighted, entry: Entry) -> None:
         sighted.entry = entry
@@ -113,8 +116,9 @@ class Recall:
         self._claimed.add(entry)
 
     def _still_entry(self, track: Track) -> Entry | None:
+        """The track's object, if nothing has changed since they were fitted. A burst may repeat it."""
         bond = self._bonds.get(track)
-        if not bond or bond.identity is not track.spell.identity or not self._is_free(bond.entry):
+        if not bond or bond.identity is not track.spell.identity or not self._is_unclaimed(bond.entry):
             return None
         sample = track.latest.sample
         step = np.linalg.norm(self._glance.centre_of(track.latest) - bond.centre)

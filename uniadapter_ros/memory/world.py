@@ -114,8 +114,12 @@ class World:
         if witness.placed:
             self._leaps = [leap for leap in self._leaps if leap.confirmed or leap.tick <= witness.placed]
 
-    def forget_beyond(self, most: int) -> None:
-        """Forget the longest unseen objects until this many are left."""
+    def forget_beyond(self, most: int) -> list[Entry]:
+        """Forget the longest unseen objects until this many are left. Returns those forgotten."""
+        forgotten = []
         for _ in range(len(self) - most):
-            atlas = min(filter(None, self.atlases.values()), key=lambda atlas: next(iter(atlas)).tick)
-            atlas.remove(next(iter(atlas)))
+            atlas = min(filter(None, self.atlases.values()), key=lambda atlas: atlas.longest_unseen.tick)
+            entry = atlas.longest_unseen
+            atlas.remove(entry)
+            forgotten.append(entry)
+        return forgotten

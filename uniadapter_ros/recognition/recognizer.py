@@ -67,6 +67,8 @@ class Recognizer:
                 self.matcher.show_nearest(observation.sample)
         samples = [sample_of(observation, channel.encoder.model.points) for observation in observations]
         embeddings = embed_samples(channel.encoder, samples, channel.uses_parts)
+        if not channel.encoder.reads_photos:  # a photo is cropped only when it is asked for
+            return embeddings
         return with_photos(channel.encoder, embeddings, [observation.photo for observation in observations])
 
     def take(self, sightings: Sequence[Sighting], earlier: Weighted = ()) -> list[Evidence]:

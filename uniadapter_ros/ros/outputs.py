@@ -42,7 +42,9 @@ class Outputs:
         if self._support.get_subscription_count():
             self._support.publish(messages.support(header, scene, into))
         if self._markers.get_subscription_count():
-            markers = self._overlay.draw(header, predictions, array.detections, frame.continues, into)
+            markers = self._overlay.draw(
+                header, predictions, array.detections, frame.continues, into, frame.frame_id
+            )
             self._markers.publish(markers)
         if self._image.get_subscription_count():
             picture = labelled_picture(scene, predictions)

@@ -42,6 +42,7 @@ class Recent:
     def __init__(self) -> None:
         self._entries: deque[_Entry] = deque()
         self._users: Counter[Observation] = Counter()
+        self._sizes: dict[Observation, int] = {}  # as they were counted; making a photo changes them
         self._bytes = 0
         self._latest: dict[str, Shown] = {}  # by frame_id, the camera heard from last at the end
         self._lock = threading.Lock()
@@ -95,7 +96,8 @@ class Recent:
 
     def _hold(self, observation: Observation) -> None:
         if observation not in self._users:
-            self._bytes += _size(observation)
+            self._sizes[observation] = _size(observation)
+            self._bytes += self._sizes[observation]
         self._users[observation] += 1
         self._bytes += _ENTRY_BYTES
 
@@ -104,7 +106,7 @@ class Recent:
         self._users[observation] -= 1
         if not self._users[observation]:
             del self._users[observation]
-            self._bytes -= _size(observation)
+            self._bytes -= self._sizes.pop(observation)
 
 
 def _lies_at(entry: _Entry, centre: np.ndarray) -> bool:
@@ -118,5 +120,9 @@ def _same_track(first: _Entry, second: _Entry) -> bool:
 
 
 def _size(observation: Observation) -> int:
-    arrays = observation.points, observation.colours, observation.sample.xyz, observation.sample.rgb
+    """The bytes that it keeps alive."""
+    arrays = [observation.points, observation.colours, observation.sample.xyz, observation.sample.rgb]
+    if snapshot := observation.snapshot:
+        surroundings = snapshot.cloud  # None if the photo is made already
+        arrays.append(snapshot.photo if surroundings is None else surroundings.picture)
     return _OBSERVATION_BYTES + sum(array.nbytes for array in arrays if array is not None)

@@ -60,6 +60,12 @@ class Track:
         if spell is not self.spell and spell.lineage is self.spell.lineage:
             self.spell.add_slow(evidence, stand_in=True)
 
+    def varied_views(self) -> list[Observation]:
+        """Those that a lesson on its object takes."""
+        if self.spell.looked:  # a spell may come back with no new look, while the album shows what passed
+            self.album.offer(self.spell.looked, self.spell.identity)
+        return self.album.views or [self.latest]
+
     def move(self, into: Pose) -> None:
         """Go over to another fixed frame."""
         self.spell.move(into)

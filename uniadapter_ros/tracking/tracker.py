@@ -50,7 +50,9 @@ class Tracker:
         camera = self._cameras.get(scene.frame.frame_id)
         if camera is None:
             return
-        holders = _holders(camera)
+        holders = _holders(camera, tracks)
+        for id in holders:  # the memory gives ids too, and may forget them while their tracks live
+            self._retire(id)
         new = [track for track in tracks if not track.spell.id]
         if not new:
             return
@@ -97,6 +99,10 @@ class Tracker:
 
     def _assign(self, track: Track, id: str) -> None:
         track.spell.id = id
+        self._retire(id)
+
+    def _retire(self, id: str) -> None:
+        """See to it that no new track is numbered with this id."""
         if id.isdecimal():
             self._next_id = max(self._next_id, int(id) + 1)
 
@@ -130,10 +136,14 @@ class Tracker:
         return tracks
 
 
-def _holders(camera: Camera) -> dict[str, Track]:
-    """The camera's tracks by id. Of two with one id, as when a spell returns, only the last seen keeps it."""
+def _holders(camera: Camera, present: Sequence[Track]) -> dict[str, Track]:
+    """The camera's tracks by id. Of two with one id, as when a spell returns, only the last seen keeps it.
+
+    Within a frame, that is the one of the `present` tracks that has a surface: the memory may have named it.
+    """
+    with_surface = {track for track in present if track.latest.sample.spacing}
     holders: dict[str, Track] = {}
-    for track in sorted(camera.tracks, key=lambda track: -track.frame):
+    for track in sorted(camera.tracks, key=lambda track: (-track.frame, track not in with_surface)):
         if track.spell.id and holders.setdefault(track.spell.id, track) is not track:
             track.spell.id = ""
     return holders
