@@ -1,4 +1,4 @@
-"""Further figures of docs/adaptation.md: python -m benchmarks.adaptation EMBEDDINGS [PART...]"""
+"""Further figures on the adapters: python -m benchmarks.adaptation EMBEDDINGS [PART...]"""
 
 import sys
 from collections.abc import Callable

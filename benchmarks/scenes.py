@@ -1,6 +1,6 @@
 """Finding objects in real frames and rooms: python -m benchmarks.scenes DATA [PART ...]
 
-It prints the figures of docs/scenes.md. The parts are raw, masks, boxes, rooms and speed.
+It prints the figures of docs/results.md. The parts are raw, masks, boxes, rooms and speed.
 """
 
 import argparse
