@@ -29,7 +29,7 @@ def teach(
     columns: Sequence[str] = (),
 ) -> tuple[Path, list[dict[str, Any]]]:
     """Change the examples in a cache file, all or nothing. Returns its path and its examples."""
-    # Examples rest on the lead alone, so `auto` needs no image model here.
+    # The image model sees examples when they are first needed, so `auto` does not load it here.
     classifier = Classifier(
         *load_at_once({**given, "classes": (), "cache_path": path or given.get("cache_path")})
     )
