@@ -41,7 +41,7 @@ from uniadapter_ros.tracking.track import Track
 from uniadapter_ros.tracking.tracker import Tracker
 from uniadapter_ros.vocabulary.class_lists import parse_classes
 
-_WHOLES = 4  # remembered objects that the lead encodes in a frame
+_WHOLES = 4  # remembered objects that the lead encodes in a frame, with no `encode_budget`
 _CHUNK = 256  # objects embedded at a time
 
 _log = logging.getLogger(__name__)
@@ -162,7 +162,8 @@ class Classifier:
                 sightings[0] = sightings[0]._replace(in_metres=next(metric))
             with self._step:
                 settings, recognizer = self._state
-                views = [(evidence, 1.0) for evidence in recognizer.take(sightings)] if sightings else []
+                taken = recognizer.take(sightings) if sightings else []
+                views = [(evidence, 1.0) for evidence in taken]
                 recognizer.coach(views)
             belief = recognizer.conclude(views) if views else None
             predictions.append(Prediction.of(observation, observation.id or str(number), belief, settings))
@@ -333,7 +334,7 @@ class Classifier:
 
     @property
     def recognizer(self) -> Recognizer:
-        """Every change of the classes, the examples or the cache gives a new one."""
+        """The one in use. Every change of the classes, the examples or the cache gives a new one."""
         return self._state.recognizer
 
     @property
@@ -385,7 +386,7 @@ class Classifier:
 
     @property
     def memory(self) -> ObjectMemory:
-        """For its frame and its counts, which may be read at any time."""
+        """The object memory. Only its frame and its counts may be read while frames go on."""
         return self._memory
 
     @property

@@ -54,6 +54,7 @@ class Prediction:
         settings: Settings,
         specimen: Specimen | None = None,
     ) -> "Prediction":
+        """The prediction that a belief amounts to. With no belief, the object is `unknown`."""
         specimen = specimen or Specimen(observation)
         if belief is None:
             reason = observation.problem or "waiting for the encoder (encode_budget)"
@@ -79,7 +80,7 @@ class Prediction:
 
     @classmethod
     def remembered(cls, remembered: Remembered, belief: Belief | None, settings: Settings) -> "Prediction":
-        """Of a remembered object, in its fixed frame."""
+        """The prediction of a remembered object, in its fixed frame."""
         specimen = Specimen(remembered.view.observation(remembered.frame))
         observation = specimen.observation
         if remembered.surface is not remembered.view:
@@ -87,7 +88,7 @@ class Prediction:
         return cls.of(observation, remembered.id, belief, settings, specimen)
 
     def as_dict(self) -> dict[str, Any]:
-        """For JSON."""
+        """Its id, names and box, for JSON."""
         box = self.box and {
             "centre": self.box.centre.tolist(),
             "size": self.box.size.tolist(),

@@ -10,7 +10,7 @@ from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.support.numerics import dots, softmax, unit
 from uniadapter_ros.support.storage import Arrays
 
-LOGIT_SCALE = 100.0
+LOGIT_SCALE = 100.0  # from cosines to logits, as in CLIP
 MEMO = "memo"  # the name of rows that only spare work, and that their adapter checks before it trusts them
 _NOT_FINITE = "the embedding is zero or not finite"
 

@@ -1,7 +1,8 @@
 """What `robust`'s cache says about a sample: the inputs of its gate.
 
 None names a class or depends on an encoder's dimension. The gate's file lists the fields that it was
-fitted to, and is refused if they differ from these.
+fitted to, and is refused if they differ from these. The small numbers in the formulas keep a logarithm or
+a ratio steady where its terms are near zero. The gate was fitted with them, so a change needs a new fit.
 """
 
 import math
@@ -316,6 +317,7 @@ def _compare_logits(
     wide: np.ndarray,
     sums: np.ndarray,
 ) -> None:
+    """Fill [5, C] `sums` with how the sample's [C] logits stand to the prototypes' [M, K]."""
     for c in range(len(classes)):
         percentile = over_near = over_wide = wide_squares = 0.0
         over_record = np.inf
@@ -326,8 +328,11 @@ def _compare_logits(
             over_wide += wide[i] * over
             wide_squares += wide[i] * over * over
             over_record = over if over < over_record else over_record
-        sums[0, c], sums[1, c], sums[2, c] = percentile, over_near, over_wide
-        sums[3, c], sums[4, c] = wide_squares, over_record
+        sums[0, c] = percentile
+        sums[1, c] = over_near
+        sums[2, c] = over_wide
+        sums[3, c] = wide_squares
+        sums[4, c] = over_record
 
 
 def _members(
@@ -457,7 +462,7 @@ def _over_nearest(distance: _Distance, placement: Placement) -> _Distance:
 
 
 def _entropy(probabilities: np.ndarray) -> float:
-    """From 0 to 1."""
+    """The entropy of [K] probabilities, over the most that it can be."""
     return -float(probabilities.dot(np.log(probabilities + 1e-12))) / math.log(max(len(probabilities), 2))
 
 

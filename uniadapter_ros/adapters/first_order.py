@@ -21,7 +21,7 @@ from uniadapter_ros.adapters.base import LOGIT_SCALE, Adapter
 from uniadapter_ros.adapters.smoothing import GAMMA, LAMBDA
 from uniadapter_ros.support.numerics import kernel
 
-CANDIDATES = 8
+CANDIDATES = 8  # classes for which a prototype holds votes
 _BLOCK = 512  # prototypes at a time
 _SEAL_BYTES = 6  # a float64 holds them exactly
 _GROUP = 128  # the most classes that are tallied in one pass
@@ -137,13 +137,13 @@ class FirstOrderGraph:
         return rows[self._counted[rows] < size]
 
     def _pseudo_label(self, slot: int) -> np.ndarray:
-        """[K], zero but for the candidates."""
+        """A slot's [K] probabilities, zero but for its candidates."""
         chances = np.zeros(self._text.classes)
         chances[self._candidates[slot]] = self._start[slot]
         return chances
 
     def _choose_candidates(self, slots: slice, cosines: np.ndarray) -> None:
-        """From their [n, K] cosines with the classes (Eq. 1)."""
+        """Choose these slots' likeliest classes, from their [n, K] cosines (Eq. 1)."""
         count = self._candidates.shape[1]
         logits = (cosines - cosines.max(1, keepdims=True)).astype(np.float32, copy=False)
         logits *= LOGIT_SCALE
@@ -199,7 +199,7 @@ def _blocks(size: int) -> Iterator[slice]:
 
 
 def _affinity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """[n, m], between [n, d] and [m, d] prototypes (Eq. 6)."""
+    """The [n, m] weights of the edges between [n, d] and [m, d] prototypes (Eq. 6)."""
     affinity = first @ second.T
     affinity *= affinity >= GAMMA
     return affinity
@@ -238,7 +238,8 @@ def _move(
         now *= now >= GAMMA
         if was or now:
             stale[i] = True
-            degree[i] += (np.float64(now) - was) * (slot < counted[i])
+            if slot < counted[i]:
+                degree[i] += np.float64(now) - was
             for c in range(candidates.shape[1]):
                 k = np.uintp(candidates[i, c])
                 votes[i, c] += now * new[k] - was * old[k]
@@ -267,8 +268,10 @@ def _label(
         for c in range(candidates.shape[1]):
             smoothed = start[i, c] + weight * votes[i, c]
             if smoothed > top:
-                best, top = c, smoothed
+                best = c
+                top = smoothed
             if start[i, c] > unsmoothed_top:
-                unsmoothed, unsmoothed_top = c, start[i, c]
+                unsmoothed = c
+                unsmoothed_top = start[i, c]
         labels[i] = candidates[i, best]
         overruled[n] = best != unsmoothed

@@ -8,7 +8,7 @@ import numpy as np
 from uniadapter_ros.support.numerics import kernel
 
 MEMORY = 700.0  # distinct samples over which a prototype's influence fades
-NEIGHBOURS = 16
+NEIGHBOURS = 16  # prototypes that a sample is compared with in detail
 REPEAT = 0.03  # a sample of less novelty is another view of a known object
 _LEAST_VARIANCE = 0.1  # for novelty, since a cache of one object has no variety
 _AGE_PENALTY = 0.05  # the cosine that a neighbour loses over MEMORY

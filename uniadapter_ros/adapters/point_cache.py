@@ -14,7 +14,7 @@ class PointCache(TDA):
     """
 
     uses_parts = True
-    kernel = (4.0, 3.0)
+    positive_kernel = (4.0, 3.0)
 
     def state(self) -> AdapterState:
         state = super().state()
@@ -34,5 +34,5 @@ class PointCache(TDA):
         scores = super()._score(vector, cosines, parts)
         if parts is None:
             return scores
-        local = affinity(self._parts, np.asarray(parts, np.float32).mean(0), *self.kernel)
+        local = affinity(self._parts, np.asarray(parts, np.float32).mean(0), *self.positive_kernel)
         return scores + (local * self._parts.any(-1)).sum((1, 2))

@@ -7,7 +7,7 @@ from uniadapter_ros.errors import SettingError
 from uniadapter_ros.support.numerics import entropy, unit
 from uniadapter_ros.support.storage import Arrays
 
-BETA = 10.0
+BETA = 10.0  # how sharply a weight falls with entropy (Eq. 5)
 
 
 class PrototypeAdapter(Adapter):
@@ -44,16 +44,17 @@ class PrototypeAdapter(Adapter):
 
     def put(self, slot: int, vector: np.ndarray, owner: int, count: int = 1) -> None:
         """Overwrite a slot, or fill the first free one."""
-        self.vectors[slot], self.owners[slot], self.counts[slot] = vector, owner, count
+        self.vectors[slot] = vector
+        self.owners[slot] = owner
+        self.counts[slot] = count
         self.size = max(self.size, slot + 1)
 
     def merge(self, slot: int, vector: np.ndarray, pseudo_label: np.ndarray) -> None:
         """Move a prototype towards a sample by their confidences and its count."""
         entropies = entropy(np.array([pseudo_label, self.pseudo_label(self.vectors[slot])]))
-        sample, prototype = np.exp(-BETA * entropies / np.log(max(self.classes, 2)))  # Eq. 5
-        merged = unit(
-            sample * vector + self.counts[slot] * prototype * self.vectors[slot].astype(float)
-        )  # Eq. 4
+        sample_weight, prototype_weight = np.exp(-BETA * entropies / np.log(max(self.classes, 2)))  # Eq. 5
+        prototype = self.vectors[slot].astype(float)
+        merged = unit(sample_weight * vector + self.counts[slot] * prototype_weight * prototype)  # Eq. 4
         self.put(slot, merged, self.owners[slot], self.counts[slot] + 1)
 
 
@@ -66,17 +67,20 @@ def condense(state: AdapterState, per_class: int) -> AdapterState:
     lessons = state.rows.get("lessons", np.zeros(len(state.owners)))
     kept = np.ones(len(state.owners), bool)
     for owner in np.unique(state.owners):
-        vectors, counts = state.rows["vectors"], state.rows["counts"]
+        vectors = state.rows["vectors"]
+        counts = state.rows["counts"]
         members = np.flatnonzero(state.owners == owner)
         similarity = vectors[members] @ vectors[members].T
         np.fill_diagonal(similarity, -np.inf)
         for _ in range(len(members) - per_class):
             i, j = np.unravel_index(similarity.argmax(), similarity.shape)
             pair = members[[i, j]]
-            vectors[pair[0]], counts[pair[0]] = unit(counts[pair] @ vectors[pair]), counts[pair].sum()
-            lessons[pair[0]] = lessons[pair].max()
-            kept[pair[1]] = False
-            row = np.where(kept[members], vectors[members] @ vectors[pair[0]], -np.inf)
-            similarity[i], similarity[:, i] = row, row
+            stays, goes = pair
+            vectors[stays] = unit(counts[pair] @ vectors[pair])
+            counts[stays] = counts[pair].sum()
+            lessons[stays] = lessons[pair].max()
+            kept[goes] = False
+            row = np.where(kept[members], vectors[members] @ vectors[stays], -np.inf)
+            similarity[i] = similarity[:, i] = row
             similarity[j] = similarity[:, j] = similarity[i, i] = -np.inf
     return state.select(kept)

@@ -14,7 +14,7 @@ class EntropyQueues:
 
     @property
     def used(self) -> np.ndarray:
-        """[K, length] booleans."""
+        """[K, length]: whether each place holds a sample."""
         return np.isfinite(self.entropies)
 
     def offer(self, owner: int, vector: np.ndarray, entropy: float) -> int | None:
@@ -22,7 +22,8 @@ class EntropyQueues:
         place = int(self.entropies[owner].argmax())
         if entropy >= self.entropies[owner, place]:
             return None
-        self.vectors[owner, place], self.entropies[owner, place] = vector, entropy
+        self.vectors[owner, place] = vector
+        self.entropies[owner, place] = entropy
         return place
 
     def state(self) -> AdapterState:

@@ -14,8 +14,9 @@ import numpy as np
 from uniadapter_ros.adapters.base import Adapter
 from uniadapter_ros.support.numerics import dots, kernel
 
-GAMMA = 0.5
-LAMBDA = 0.3
+GAMMA = 0.5  # the cosine from which two prototypes share an edge (Eq. 6)
+LAMBDA = 0.3  # the weight of smoothness, against that of the pseudo-labels (Eq. 9)
+_OVER_RELAXATION = 1 + 0.75 * LAMBDA
 _TIE = 1e-11  # bounds this tight that still overlap are a tie
 
 
@@ -104,12 +105,14 @@ def _estimate(
     for k in columns:
         for i in range(len(own)):
             estimate[k, i] = own[i] * start[k, i] + spread[i] * product[k, i]
-        least, most = np.inf, -np.inf
+        least = np.inf
+        most = -np.inf
         for i in range(len(own)):
             gap = estimate[k, i] - solution[k, i]
             least = gap if gap < least else least
             most = gap if gap > most else most
-        low[k], high[k] = LAMBDA * least, LAMBDA * most
+        low[k] = LAMBDA * least
+        high[k] = LAMBDA * most
 
 
 @kernel
@@ -125,7 +128,7 @@ def _relax(
     for k in columns:
         # Over-relaxed: the graph's eigenvalues lie mostly in [0, 1], the largest matter most.
         for i in range(len(change)):
-            change[i] = (1 + 0.75 * LAMBDA) * (estimate[k, i] - solution[k, i])
+            change[i] = _OVER_RELAXATION * (estimate[k, i] - solution[k, i])
             solution[k, i] += change[i]
         for i in range(len(change)):
             total = np.float32(0)
@@ -146,12 +149,17 @@ def _settle(
     """Label `rows`, and mark the columns that need work. Open rows go to the front; returns how many."""
     left = 0
     for i in rows:
-        best, floor, first, second = 0, -np.inf, -np.inf, -np.inf
+        best = 0  # the class with the highest ceiling
+        floor = -np.inf  # of that class
+        first = second = -np.inf  # the two highest ceilings
         for k in range(len(estimate)):
             ceiling = estimate[k, i] + high[k]
             if ceiling > second:
                 if ceiling > first:
-                    best, floor, first, second = k, estimate[k, i] + low[k], ceiling, first
+                    best = k
+                    floor = estimate[k, i] + low[k]
+                    second = first
+                    first = ceiling
                 else:
                     second = ceiling
         labels[i] = best
@@ -162,7 +170,8 @@ def _settle(
             if k != best and estimate[k, i] + high[k] >= floor:
                 looser = k if high[k] - low[k] > high[best] - low[best] else best
                 if high[looser] - low[looser] > _TIE:
-                    stale[looser] = is_open = True
+                    stale[looser] = True
+                    is_open = True
         if is_open:
             rows[left] = i
             left += 1

@@ -6,7 +6,7 @@ from uniadapter_ros.adapters.base import LOGIT_SCALE, Adapter, AdapterState
 from uniadapter_ros.adapters.queues import EntropyQueues
 from uniadapter_ros.support.numerics import dots, entropy, softmax, unit
 
-SUPPORTS = 50
+SUPPORTS = 50  # samples kept for each class
 
 
 class T3A(Adapter):
@@ -29,7 +29,8 @@ class T3A(Adapter):
         self._centres = unit(self._queues.vectors.sum(1))
 
     def _learn(self, vector: np.ndarray, cosines: np.ndarray) -> None:
-        owner, doubt = int(cosines.argmax()), float(entropy(softmax(LOGIT_SCALE * cosines)))
+        owner = int(cosines.argmax())
+        doubt = float(entropy(softmax(LOGIT_SCALE * cosines)))
         if self._queues.offer(owner, vector, doubt) is not None:
             self._centres[owner] = unit(self._queues.vectors[owner].sum(0))
 

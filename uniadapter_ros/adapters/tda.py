@@ -6,7 +6,12 @@ from uniadapter_ros.adapters.base import LOGIT_SCALE, Adapter, AdapterState
 from uniadapter_ros.adapters.queues import EntropyQueues
 from uniadapter_ros.support.numerics import dots, entropy, softmax
 
-POSITIVE, NEGATIVE = 3, 2
+POSITIVE = 3  # samples that each class keeps in the positive cache
+NEGATIVE = 2  # and in the negative one
+_NEGATIVE_KERNEL = (0.117, 1.0)  # alpha and beta
+_LEAST_DOUBT = 0.2  # the normalised entropies between which a sample enters the negative cache
+_MOST_DOUBT = 0.5
+_LEAST_REJECTED = 0.03  # the probability above which a negative sample counts against a class
 
 
 def affinity(vectors: np.ndarray, query: np.ndarray, alpha: float, beta: float) -> np.ndarray:
@@ -16,9 +21,9 @@ def affinity(vectors: np.ndarray, query: np.ndarray, alpha: float, beta: float) 
 
 
 class TDA(Adapter):
-    """With the authors' ImageNet setting of the positive kernel."""
+    """Sure samples vote for their class, and doubtful ones against the classes that they resemble."""
 
-    kernel = (2.0, 5.0)
+    positive_kernel = (2.0, 5.0)  # alpha and beta, as the authors set them for ImageNet
 
     @property
     def fill(self) -> tuple[int, int]:
@@ -26,10 +31,10 @@ class TDA(Adapter):
         return int(used), self.classes * (POSITIVE + NEGATIVE)
 
     def state(self) -> AdapterState:
-        first, second = self._positive.state(), self._negative.state()
-        rows = {name: np.concatenate([first.rows[name], second.rows[name]]) for name in first.rows}
-        owners = np.concatenate([first.owners, second.owners])
-        return AdapterState(owners, {**rows, "negative": np.arange(len(owners)) >= len(first.owners)})
+        positive = self._positive.state()
+        both = positive.joined(self._negative.state())
+        both.rows["negative"] = np.arange(len(both.owners)) >= len(positive.owners)
+        return both
 
     def restore(self, state: AdapterState) -> None:
         self._positive = EntropyQueues(self.classes, POSITIVE, self.dimension)
@@ -48,18 +53,20 @@ class TDA(Adapter):
     def _offer_negative(self, owner: int, vector: np.ndarray, doubt: float) -> None:
         if (place := self._negative.offer(owner, vector, doubt)) is not None:
             chances = self.pseudo_label(vector)
-            self._rejects[owner, place] = (chances > 0.03) & (chances < 1)
+            self._rejects[owner, place] = (chances > _LEAST_REJECTED) & (chances < 1)
 
     def _step(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         logits = LOGIT_SCALE * cosines
-        owner, doubt = int(logits.argmax()), float(entropy(softmax(logits)))
+        owner = int(logits.argmax())
+        doubt = float(entropy(softmax(logits)))
         self._offer_positive(owner, vector, doubt, parts)
-        if 0.2 < doubt / np.log2(max(self.classes, 2)) < 0.5:  # nats over bits, as the authors have it
+        normalised = doubt / np.log2(max(self.classes, 2))  # nats over bits, as the authors have it
+        if _LEAST_DOUBT < normalised < _MOST_DOUBT:
             self._offer_negative(owner, vector, doubt)
         return self._score(vector, cosines, parts)
 
     def _score(self, vector: np.ndarray, cosines: np.ndarray, parts: np.ndarray | None) -> np.ndarray:
         logits = LOGIT_SCALE * cosines
-        positive = affinity(self._positive.vectors, vector, *self.kernel) * self._positive.used
-        negative = affinity(self._negative.vectors, vector, 0.117, 1.0)
+        positive = affinity(self._positive.vectors, vector, *self.positive_kernel) * self._positive.used
+        negative = affinity(self._negative.vectors, vector, *_NEGATIVE_KERNEL)
         return logits + positive.sum(1) - np.einsum("kn,knc->c", negative, self._rejects)

@@ -9,6 +9,7 @@ from uniadapter_ros.adapters.smoothing import LabelGraph
 from uniadapter_ros.support.numerics import dots, entropy, softmax
 
 MAX_EXACT = 4096  # prototypes; the exact graph holds their square
+_LEAST_ENTROPY = 1e-30  # so that two certain opinions still have weights
 
 
 class UniAdapter(PrototypeAdapter):
@@ -70,7 +71,7 @@ class UniAdapter(PrototypeAdapter):
             self._relabel(self._graph.labels(self.size))
         members = np.bincount(self._labels[: self.size], minlength=self.classes)
         cache = np.where(members, dots(self._sums, vector), 0) / np.maximum(members, 1)  # Eq. 11-12
-        main_entropy, cache_entropy = entropy(softmax(np.stack([cosines, cache]))) + 1e-30
+        main_entropy, cache_entropy = entropy(softmax(np.stack([cosines, cache]))) + _LEAST_ENTROPY
         return (cache_entropy * cosines + main_entropy * cache) / (cache_entropy + main_entropy)  # Eq. 13
 
     def _relabel(self, labels: np.ndarray) -> None:

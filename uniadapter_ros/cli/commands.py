@@ -39,7 +39,8 @@ def classify(args: Namespace) -> int:
     with Classifier.starting(*load_encoders(given)) as classifier:
         if "cache" in args:
             classifier.load(args.cache)
-    results, failed = [], False
+    results = []
+    failed = False
     for path, outcome in classify_files(classifier, args.files, getattr(args, "columns", ())):
         if isinstance(outcome, UniAdapterError):
             print(f"uniadapter: error: {outcome}", file=sys.stderr)
@@ -49,18 +50,14 @@ def classify(args: Namespace) -> int:
     if args.json:
         print_json(results)
     elif results:
-        rows = [
-            [
-                r["file"],
-                r["id"],
-                r["label"],
-                f"{r['confidence']:.0%}",
-                r["reason"] or ", ".join(x["label"] for x in r["results"][1:3]),
-            ]
-            for r in results
-        ]
-        print_table([["file", "id", "label", "confidence", "or else"], *rows])
-    return int(failed)
+        print_table([["file", "id", "label", "confidence", "or else"], *map(_classified_row, results)])
+    return 1 if failed else 0
+
+
+def _classified_row(result: dict[str, Any]) -> list[str]:
+    runners_up = ", ".join(each["label"] for each in result["results"][1:3])
+    confidence = f"{result['confidence']:.0%}"
+    return [result["file"], result["id"], result["label"], confidence, result["reason"] or runners_up]
 
 
 def evaluate(args: Namespace) -> None:
@@ -113,7 +110,7 @@ def replay(args: Namespace) -> int:
         print_json({**counts, "bag": str(args.output)})
     else:
         print(", ".join(f"{count} {fate}" for fate, count in counts.items()) + f"; wrote {args.output}")
-    return int(counts["dropped"] + counts["failed"] > 0)
+    return 1 if counts["dropped"] or counts["failed"] else 0
 
 
 def teach(args: Namespace) -> None:
@@ -159,7 +156,10 @@ def finetune(args: Namespace) -> None:
     from uniadapter_ros.training.finetune import Options, finetune
 
     result = finetune(args.source, args.target, given, _options(Options, args))
-    print_json(result) if args.json else print(f"wrote {result['bundle']}: give it as `encoder`")
+    if args.json:
+        print_json(result)
+    else:
+        print(f"wrote {result['bundle']}: give it as `encoder`")
 
 
 def cache(args: Namespace) -> None:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.support.printing import print_json, print_table
@@ -57,20 +57,15 @@ def search(args: Namespace) -> int:
     if args.json:
         print_json(found)
     elif found:
-        rows = [
-            [
-                each["id"],
-                each["label"],
-                f"{each['match']:.0%}",
-                each["frame"],
-                *(f"{x:.2f}" for x in each["box"]["centre"]),
-            ]
-            for each in found
-        ]
-        print_table([["id", "label", "match", "frame", "x", "y", "z"], *rows])
+        print_table([["id", "label", "match", "frame", "x", "y", "z"], *map(_found_row, found)])
     else:
         print(f"no remembered object matches '{text}'")
-    return int(not found)
+    return 0 if found else 1
+
+
+def _found_row(found: dict[str, Any]) -> list[str]:
+    place = [f"{metres:.2f}" for metres in found["box"]["centre"]]
+    return [found["id"], found["label"], f"{found['match']:.0%}", found["frame"], *place]
 
 
 @contextmanager

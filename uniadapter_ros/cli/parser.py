@@ -1,4 +1,4 @@
-"""The command's options. Those that are settings derive from `settings.py`."""
+"""The command's options. Those that are settings derive from `settings/`."""
 
 import argparse
 import re
@@ -60,9 +60,12 @@ def _command(commands: Any, name: str, summary: str, settings: bool = True) -> A
 
 def _setting_option(option: Any, setting: str) -> None:
     rule = RULES[setting]
-    flag: dict[str, Any] = {"nargs": "?", "const": "true"} if FIELDS[setting].type is bool else {}
-    value = "true|false" if flag else "|".join(rule.choices) or "VALUE"
-    option(f"--{setting.replace('_', '-')}", metavar=value, help=rule.description.replace("%", "%%"), **flag)
+    flag = f"--{setting.replace('_', '-')}"
+    description = rule.description.replace("%", "%%")
+    if FIELDS[setting].type is bool:
+        option(flag, metavar="true|false", help=description, nargs="?", const="true")
+    else:
+        option(flag, metavar="|".join(rule.choices) or "VALUE", help=description)
 
 
 def _columns_option(option: Any) -> None:

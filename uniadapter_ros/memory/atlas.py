@@ -16,7 +16,7 @@ _FIRST_SLOTS = 256
 
 
 class KeptBelief:
-    """Worked out again only when the recognizer or the embeddings have changed."""
+    """A remembered object's belief, worked out again only when the recognizer or its embeddings change."""
 
     def __init__(self) -> None:
         self._belief: Belief | None = None
@@ -61,7 +61,7 @@ class Entry:
 
 
 class Atlas:
-    """Entries iterate from the longest unseen to the latest."""
+    """The entries of one fixed frame. They iterate from the longest unseen to the latest."""
 
     def __init__(self) -> None:
         self._by_id: dict[str, Entry] = {}
@@ -83,7 +83,7 @@ class Atlas:
         return self._by_id.get(id)
 
     def add(self, entry: Entry) -> None:
-        """It takes the place of any entry with its id."""
+        """Add an entry, in place of any that has its id."""
         if holder := self.get(entry.id):
             self.remove(holder)
         entry.slot = self._free.pop() if self._free else len(self._by_slot)
@@ -116,7 +116,7 @@ class Atlas:
         return self._slots_meeting(place - reach, place + reach)
 
     def middles(self, slots: np.ndarray) -> np.ndarray:
-        """[n, 3]."""
+        """The [n, 3] middles of the bounds in these slots."""
         return self._bounds[..., slots].mean(0).T
 
     def at(self, slots: np.ndarray) -> list[Entry]:

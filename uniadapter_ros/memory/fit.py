@@ -30,24 +30,32 @@ _MISPLACED = 0.7  # the score of a surface that had to be aligned, over one that
 
 
 class Fit(NamedTuple):
+    """How a view lies on a remembered surface."""
+
     known: float  # share of the view that lies on the remembered surface
     covered: float  # share of that surface that the view shows
     conflict: bool  # they cannot be one unmoved object
-    same: bool
+    same: bool  # they are taken for one object
     shift: np.ndarray | None = None  # [3] that had to be added to the view
-    recoloured: bool = False
+    recoloured: bool = False  # what they have in common differs in colour
+
+    @property
+    def lesser_share(self) -> float:
+        return min(self.known, self.covered)
+
+    @property
+    def greater_share(self) -> float:
+        return max(self.known, self.covered)
 
     @property
     def is_plain(self) -> bool:
         """Whether it is too good to have come about by chance."""
-        return (
-            self.same and max(self.known, self.covered) >= GOOD and min(self.known, self.covered) >= _OVERLAP
-        )
+        return self.same and self.greater_share >= GOOD and self.lesser_share >= _OVERLAP
 
     @property
     def score(self) -> float:
-        """From 0 to 1. A speck that lies on a large object fits less well than that object's own view."""
-        overlap = (self.known + self.covered + 2 * min(self.known, self.covered)) / 4
+        """How good it is, from 0 to 1. A speck on a large object scores less than that object's own view."""
+        overlap = (self.known + self.covered + 2 * self.lesser_share) / 4
         return overlap if self.shift is None else _MISPLACED * overlap
 
 
@@ -64,16 +72,17 @@ class _Contact(NamedTuple):
 
 
 def fit(view: Surface, vantage: np.ndarray | None, remembered: Remembered) -> Fit:
-    """`vantage` is the place of the view's sensor, if that is known."""
+    """The fit in place, or a better one after a small shift. `vantage` is the [3] sensor, if known."""
     in_place = _fit_in_place(view, vantage, remembered)
-    if in_place.same and max(in_place.known, in_place.covered) >= GOOD:
+    if in_place.same and in_place.greater_share >= GOOD:
         return in_place
     shift = _alignment(view, remembered.surface)
     if shift is None:
         return in_place
     aligned = _fit_in_place(view.shifted(shift), None if vantage is None else vantage + shift, remembered)
-    less, more = sorted([aligned.known, aligned.covered])
-    return aligned._replace(shift=shift) if aligned.same and more >= GOOD and less >= TOUCHING else in_place
+    if aligned.same and aligned.greater_share >= GOOD and aligned.lesser_share >= TOUCHING:
+        return aligned._replace(shift=shift)
+    return in_place
 
 
 def _fit_in_place(view: Surface, vantage: np.ndarray | None, remembered: Remembered) -> Fit:
@@ -91,13 +100,13 @@ def _fit_in_place(view: Surface, vantage: np.ndarray | None, remembered: Remembe
         overlap = 0.0
     if vantage is None or remembered.vantage is None:
         conflict = min(_intruding(new, surface), _intruding(old, view)) > _CONFLICT
-        return Fit(new.share, old.share, conflict, not conflict and overlap >= _BLIND_OVERLAP)
+        return Fit(new.share, old.share, conflict, same=not conflict and overlap >= _BLIND_OVERLAP)
     margin = max(tolerance(view), tolerance(surface))
     now = _rays(view, *vantage).judge(old.xyz, margin)
     then = _rays(remembered.view, *remembered.vantage).judge(new.xyz, margin)
     conflict = bool(max(np.mean(now.passed & ~old.near), np.mean(then.passed & ~new.near)) > _CONFLICT)
     opposite = bool(min(np.mean(now.hidden | old.near), np.mean(then.hidden | new.near)) >= _BEHIND)
-    return Fit(new.share, old.share, conflict, not conflict and (overlap >= _OVERLAP or opposite))
+    return Fit(new.share, old.share, conflict, same=not conflict and (overlap >= _OVERLAP or opposite))
 
 
 def tolerance(surface: Surface) -> float:
@@ -106,6 +115,7 @@ def tolerance(surface: Surface) -> float:
 
 
 def contact(probed: Surface, other: Surface, probes: int | None = PROBES) -> _Contact:
+    """Look for this many of one surface's points, or for all, on the other."""
     xyz = probed.points(probes)
     distances, partners = _tree(other).query(xyz, distance_upper_bound=tolerance(other))
     return _Contact(xyz, np.isfinite(distances), partners)
@@ -114,7 +124,8 @@ def contact(probed: Surface, other: Surface, probes: int | None = PROBES) -> _Co
 def box_overlap(first: Surface, second: Surface) -> float:
     """The volume that their bounding boxes share, over the volume that they fill."""
     margin = np.array([[-1], [1]]) * max(tolerance(first), tolerance(second))
-    one, other = first.bounds + margin, second.bounds + margin
+    one = first.bounds + margin
+    other = second.bounds + margin
     shared = (np.minimum(one[1], other[1]) - np.maximum(one[0], other[0])).clip(0).prod()
     return float(shared / (np.ptp(one, axis=0).prod() + np.ptp(other, axis=0).prod() - shared))
 

@@ -33,7 +33,7 @@ class Absence(NamedTuple):
 
 
 class Glance:
-    """`into` takes the frame of the scene's pose into the memory's, if that is another."""
+    """A scene in the memory's frame. `into` takes its pose's frame there, if that is another."""
 
     def __init__(self, scene: Scene, into: Pose | None, field: FieldOfView, tick: int) -> None:
         self.scene = scene
@@ -50,7 +50,7 @@ class Glance:
         return self._into.apply(observation.centre) if self._into else observation.centre
 
     def surface_of(self, observation: Observation) -> Surface:
-        """Its directions join the field of view."""
+        """Its surface in the memory's frame. The directions of its points join the field of view."""
         if observation not in self._surfaces:
             surface = Surface.of(observation)
             self.field.widen(self.scene.pose.undo(surface.points(_OBJECT_RAYS)))

@@ -16,13 +16,20 @@ _VIEW_POINTS = 384  # kept of the best view, once other views have added to it
 _WORTH_ADDING = 0.95  # share of a view that is known already, above which it adds nothing
 _MOST_OF_IT = 0.6  # share of an object that a view must show to correct its place
 _FULLER = 1.1  # how much more area a view needs to replace the best
-_LEAST_LEFT = 16  # points
+_LEAST_LEFT = 16  # points that an object must keep when it is parted from another
 
 
 def first_sight(track: Track, glance: Glance) -> Remembered:
     view = glance.surface_of(track.latest)
-    frame = glance.pose.frame
-    return Remembered(track.spell.id, frame, glance.scene.frame.stamp, view, view, glance.vantage, False)
+    return Remembered(
+        id=track.spell.id,
+        frame=glance.pose.frame,
+        stamp=glance.scene.frame.stamp,
+        surface=view,
+        view=view,
+        vantage=glance.vantage,
+        in_metres=False,  # until the lead's sighting says so
+    )
 
 
 def start_again(entry: Entry, track: Track, glance: Glance) -> None:

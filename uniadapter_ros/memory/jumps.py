@@ -20,7 +20,7 @@ class _Moment(NamedTuple):
 
 
 class JumpWatch:
-    """Of one sensor."""
+    """Follows one sensor's poses."""
 
     def __init__(self) -> None:
         self._moments: list[_Moment] = []  # the last three, with no gap between them
@@ -30,9 +30,7 @@ class JumpWatch:
         moments = self._moments
         if moments and seconds == moments[-1].seconds:
             return None
-        if moments and not (
-            0 < seconds - moments[-1].seconds <= _LONGEST_GAP and pose.frame == moments[-1].pose.frame
-        ):
+        if moments and not _is_next(_Moment(seconds, pose), moments[-1]):
             moments = []
         self._moments = [*moments[-2:], _Moment(seconds, pose)]
         if not moments or _follows(pose, moments[-1].pose, moments[-1].pose):
@@ -43,6 +41,11 @@ class JumpWatch:
         if any(_follows(pose, last.pose, each) for each in expected):
             return None
         return _level(pose, min(expected, key=lambda each: sum(last.pose.separation(each))))
+
+
+def _is_next(moment: _Moment, last: _Moment) -> bool:
+    """Whether it comes soon after the last, in the same fixed frame."""
+    return 0 < moment.seconds - last.seconds <= _LONGEST_GAP and moment.pose.frame == last.pose.frame
 
 
 def _continued(last: _Moment, step: tuple[_Moment, _Moment], seconds: float) -> Pose:

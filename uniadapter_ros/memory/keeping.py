@@ -17,7 +17,7 @@ _POSES_KEPT = 8
 def keep(
     everything: Sequence[Sighted], glance: Glance, world: World, bonds: MutableMapping[Track, Bond]
 ) -> bool:
-    """Every track has its id by now. Returns whether a listing would show a change."""
+    """Remember a frame's tracks, which have their ids by now. Returns whether a listing would change."""
     changed = False
     entries = {}
     for sighted in everything:
@@ -76,7 +76,7 @@ def _note_pose(entry: Entry, glance: Glance) -> None:
 
 
 def _is_an_object(new: Sighted, everything: Sequence[Sighted]) -> bool:
-    """Not if it cannot be named, or is a piece that something cuts off from the rest of its upstream id."""
+    """Whether to remember it: not if it cannot be named, or is cut off from the rest of its upstream id."""
     if new.track.latest.problem:
         return False
     wholes = {candidate.entry for candidate in new.candidates if candidate.fit.known >= NESTED}

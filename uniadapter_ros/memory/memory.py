@@ -31,14 +31,16 @@ _OUTGROWN = 1.25  # how much the area of an object's points must grow before the
 
 @dataclass
 class _Sensor:
-    view: FieldOfView = field(default_factory=FieldOfView)
+    """What the memory knows of one `frame_id`."""
+
+    field_of_view: FieldOfView = field(default_factory=FieldOfView)
     watch: JumpWatch = field(default_factory=JumpWatch)
-    checked_at: float = 0.0  # seconds
+    checked_at: float = 0.0  # seconds, when it last looked for absent objects
     tick: int = 0  # of its last frame
 
 
 class ObjectMemory:
-    """The caller holds the classifier's step lock."""
+    """The objects that have been seen in a fixed frame. The caller holds the classifier's step lock."""
 
     def __init__(self) -> None:
         self.changes = 0  # counts those that a listing would show
@@ -46,8 +48,8 @@ class ObjectMemory:
         self._world = World()
         self._sensors: OrderedDict[str, _Sensor] = OrderedDict()
         self._bonds: WeakKeyDictionary[Track, Bond] = WeakKeyDictionary()
-        self._outgrown: dict[Entry, None] = {}
-        self._tick = 0
+        self._outgrown: dict[Entry, None] = {}  # a set that keeps its order
+        self._tick = 0  # counts the frames of all sensors
 
     @property
     def frame(self) -> str | None:
@@ -56,16 +58,16 @@ class ObjectMemory:
 
     @property
     def count(self) -> int:
-        """Of all objects that it holds, the missing ones included."""
+        """How many objects it holds, the missing ones included."""
         return len(self._world)
 
     def entries(self) -> list[Entry]:
         return [entry for entry in self._world.atlas if not entry.missing]
 
     def near(self, place: np.ndarray, reach: float) -> list[Entry]:
-        return [
-            entry for entry in self._world.atlas.meeting(np.array([place, place]), reach) if not entry.missing
-        ]
+        """The entries within about `reach` metres of a [3] place."""
+        atlas = self._world.atlas
+        return [entry for entry in atlas.at(atlas.around(place, reach)) if not entry.missing]
 
     def get(self, id: str) -> Entry | None:
         return self._world.atlas.get(id)
@@ -101,18 +103,12 @@ class ObjectMemory:
             self._note_change()
         bonded = (bond.entry for track in tracks if (bond := self._bonds.get(track)))
         self._outgrown |= dict.fromkeys(filter(_is_outgrown, bonded))
-        if abs(seconds - sensor.checked_at) >= absence.PERIOD:
-            sensor.checked_at = seconds
-            for entry in absence.gone(self._world.atlas, glance, seconds):
-                entry.missing = True
-                self._note_change()
+        self._drop_the_absent(sensor, glance, seconds)
         sensor.tick = self._tick
-        for entry in self._world.forget_beyond(settings.max_remembered):
-            self._outgrown.pop(entry, None)
-            self._note_change(entry.remembered.frame)
+        self._forget_beyond(settings.max_remembered)
 
     def belief(self, track: Track, recognizer: Recognizer) -> Belief | None:
-        """The track's own; but its object's, if that is surer while the view shows only a part."""
+        """The track's belief; but its object's, if that is surer while the view shows only a part."""
         own = track.spell.belief(recognizer)
         bond = self._bonds.get(track)
         if own is None or own.taught > TAUGHT or bond is None or not bond.partial:
@@ -179,7 +175,7 @@ class ObjectMemory:
         if not (scene.frame.continues and self._tick):
             self._tick += 1
         frame_before = self.frame
-        glance = Glance(scene, self._world.enter(scene.pose), sensor.view, self._tick)
+        glance = Glance(scene, self._world.enter(scene.pose), sensor.field_of_view, self._tick)
         if self.frame != frame_before:
             self._note_change()
         if glance.vantage is not None and (jump := sensor.watch.leap(glance.pose, seconds)):
@@ -188,6 +184,19 @@ class ObjectMemory:
                 if other is not sensor:  # or each would report the same jump
                     other.watch = JumpWatch()
         return glance
+
+    def _drop_the_absent(self, sensor: _Sensor, glance: Glance, seconds: float) -> None:
+        if abs(seconds - sensor.checked_at) < absence.PERIOD:
+            return
+        sensor.checked_at = seconds
+        for entry in absence.gone(self._world.atlas, glance, seconds):
+            entry.missing = True
+            self._note_change()
+
+    def _forget_beyond(self, most: int) -> None:
+        for entry in self._world.forget_beyond(most):
+            self._outgrown.pop(entry, None)
+            self._note_change(entry.remembered.frame)
 
     def _note_change(self, frame: str = "") -> None:
         """Count a change in this fixed frame, or else in the one in use."""

@@ -20,7 +20,7 @@ class Query(NamedTuple):
 
     @classmethod
     def of(cls, text: str, names: Collection[str]) -> "Query":
-        """A name that is a class or an everyday thing, as "orange" is, is not taken apart."""
+        """Take the words apart, unless together they name a class or an everyday thing, as "orange" does."""
         key = class_key(text)
         if not key or len(key) > MAX_NAME_LENGTH:
             raise SettingError(f"a search needs 1 to {MAX_NAME_LENGTH} characters")
@@ -47,10 +47,9 @@ class Query(NamedTuple):
             rows = table.rows_of(spec)
             itself = self.thing in spec.words or row in rows
             # A name that is not in the table, such as "bracket 7", goes by its words.
-            kind = any(row in table.ancestors[own] for own in rows) or (
-                not rows and words <= set(spec.key.split())
-            )
+            by_words = not rows and words <= set(spec.key.split())
+            by_table = any(row in table.ancestors[own] for own in rows)
             listed |= itself
-            if itself or kind:
+            if itself or by_table or by_words:
                 meant.append(number)
         return meant, listed

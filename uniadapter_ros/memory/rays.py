@@ -13,7 +13,7 @@ _CELLS = 32  # along a unit vector, so that a cell is about two degrees
 
 
 class Verdicts(NamedTuple):
-    """For each of [n] points. One that is none of these was met by a ray, or by none."""
+    """What the rays say about [n] points. A point that is none of these was met by a ray."""
 
     passed: np.ndarray  # the sensor saw what lies behind it
     hidden: np.ndarray  # something lies before it
@@ -21,7 +21,7 @@ class Verdicts(NamedTuple):
 
 
 class Rays:
-    """From a sensor's place to the [n, 3] points that it measured."""
+    """The lines from a sensor's [3] place to the [n, 3] points that it measured."""
 
     def __init__(self, origin: np.ndarray, xyz: np.ndarray) -> None:
         self._origin = origin

@@ -28,6 +28,8 @@ _SURE = 0.6  # confidence from which a view's own label can show it to be anothe
 
 
 class Candidate(NamedTuple):
+    """A remembered object near a view, and how the view fits it."""
+
     entry: Entry
     fit: Fit
     jump: Pose | None = None  # it fits only if it is carried over this jump of the frame
@@ -64,7 +66,7 @@ class Bond(NamedTuple):
 
 
 class Recall:
-    """Of one frame. Places decide; the tracks only vouch for objects that move."""
+    """The matching of one frame. Places decide; the tracks only vouch for objects that move."""
 
     def __init__(
         self,
@@ -103,7 +105,7 @@ class Recall:
         return everything
 
     def _is_free(self, entry: Entry) -> bool:
-        """The first part of a burst may have claimed it, in this same frame."""
+        """Whether it is unclaimed, also by the earlier parts of this frame's burst."""
         return entry.tick != self._glance.tick and self._is_unclaimed(entry)
 
     def _is_unclaimed(self, entry: Entry) -> bool:
@@ -134,11 +136,9 @@ class Recall:
             near.sort(key=lambda entry: (entry.missing, -box_overlap(view, entry.remembered.surface)))
         candidates = [Candidate(e, fit(view, vantage, e.remembered)) for e in near[:_MOST_CANDIDATES]]
         for span, jump in self._world.jumps():
-            place = jump.undo(view.centre)
-            behind = [
-                e for e in self._atlas.meeting(np.array([place, place]), view.radius) if e.placed in span
-            ]
-            for entry in behind[:_MOST_CANDIDATES]:
+            there = self._atlas.at(self._atlas.around(jump.undo(view.centre), view.radius))
+            left_behind = [entry for entry in there if entry.placed in span]
+            for entry in left_behind[:_MOST_CANDIDATES]:
                 carried = fit(view, vantage, entry.remembered.moved(jump))
                 if carried.is_plain:
                     candidates.append(Candidate(entry, carried, jump))
@@ -153,7 +153,7 @@ class Recall:
         lacking = self._lacking(candidate)
         short = lacking.plain >= _UNEXPLAINED
         grown = fit.known < GOOD and any(map(self._glance.repeats, entry.seen_from))
-        cut_off = min(fit.known, fit.covered) < _PARTIAL and lacking.unseen < _UNEXPLAINED
+        cut_off = fit.lesser_share < _PARTIAL and lacking.unseen < _UNEXPLAINED
         if not self._is_plausible(track, candidate, surprising=short or grown, cut_off=cut_off):
             refused = candidate._replace(fit=fit._replace(conflict=True, same=False))
             sighted.candidates = [refused if each is candidate else each for each in sighted.candidates]
@@ -173,15 +173,13 @@ class Recall:
         surface = entry.remembered.surface
         if fit.shift is not None:
             surface = surface.shifted(-fit.shift)
-        return Absence(
-            *(share / (1 - fit.covered) for share in self._glance.absence(surface, entry.seen_from))
-        )
+        of_the_whole = self._glance.absence(surface, entry.seen_from)
+        return Absence(*(share / (1 - fit.covered) for share in of_the_whole))
 
     def _is_plausible(self, track: Track, candidate: Candidate, surprising: bool, cut_off: bool) -> bool:
         """A part of an object is often misnamed, so labels have a say only where shapes leave a doubt."""
         entry, fit, _ = candidate
-        less, more = sorted([fit.known, fit.covered])
-        if surprising and (more < NESTED or less < TOUCHING):
+        if surprising and (fit.greater_share < NESTED or fit.lesser_share < TOUCHING):
             return False
         if track.spell.id == entry.id or (cut_off and not surprising and self._glance.vantage is not None):
             return True
@@ -207,8 +205,8 @@ class Recall:
                 bond.entry.seen_from.clear()
                 self._claim(sighted, bond.entry)
                 return
-            unseen = abs(self._glance.scene.frame.stamp - bond.entry.remembered.stamp) / 1e9
-            if unseen <= self._timeout and self._overlaps(track, bond.entry):
+            seconds_unseen = abs(self._glance.scene.frame.stamp - bond.entry.remembered.stamp) / 1e9
+            if seconds_unseen <= self._timeout and self._overlaps(track, bond.entry):
                 self.freed.add(bond.entry.id)
         if self._atlas.get(track.spell.id):
             track.spell.id = ""
@@ -229,14 +227,14 @@ class Recall:
 
 def renumbered(everything: Sequence[Sighted], last_tick: int) -> bool:
     """Whether an object of the sensor's frame before now has the upstream id that another had then."""
-    stayed = [
-        (each.entry, each.track) for each in everything if each.entry and each.entry.tick == last_tick > 0
-    ]
+    if not last_tick:
+        return False
+    stayed = [(each.entry, each.track) for each in everything if each.entry and each.entry.tick == last_tick]
     before = {entry.upstream_id for entry, _ in stayed}
     return any(track.latest.id != entry.upstream_id and track.latest.id in before for entry, track in stayed)
 
 
 def _rank(sighted: Sighted, candidate: Candidate) -> tuple[bool, float]:
     """The best fit first. A missing object is recalled only where no listed one fits."""
-    loyalty = _LOYALTY * (candidate.entry.id == sighted.track.spell.id)
+    loyalty = _LOYALTY if candidate.entry.id == sighted.track.spell.id else 0.0
     return candidate.entry.missing, -(candidate.fit.score + loyalty)

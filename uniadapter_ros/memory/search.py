@@ -17,10 +17,10 @@ from uniadapter_ros.vocabulary.colours import colour_shares
 from uniadapter_ros.vocabulary.everyday import everyday
 
 _SHORTLIST = 200  # objects that are named afresh with the words among the classes
-_LEAST_MATCH = 0.03
+_LEAST_MATCH = 0.03  # below which an object is not listed
 _LEAST_SHARE = 0.05  # of the best match
 _HEAD = 0.3  # how well any chair matches "wooden chair"
-_COLOUR_PROBES = 64
+_COLOUR_PROBES = 64  # points of each object
 _COLOURED = 0.5  # share of its points from which an object has a colour
 _NOT_COLOURED = 0.08  # how well the right thing matches in another colour,
 _NO_COLOUR = 0.3  # and where its colour is not known
@@ -84,7 +84,8 @@ def _as_a_new_class(
     asked = new_recognizer(Plan(encoders, settings.updated({"adapter": "none"}), classes, TaughtExamples()))
     table = everyday()
     head = table.head_of(spec) if table.row(thing) is None else None
-    weights = np.array([*(_HEAD * (head in table.rows_of(each)) for each in classes[:-1]), 1, 0])
+    others = [_HEAD if head in table.rows_of(each) else 0.0 for each in recognizer.recipe.classes]
+    weights = np.array([*others, 1, 0])  # of each outcome: the other classes, the name itself, and unknown
     promise = np.log(priors) + _promise(objects, asked, weights[:-1])
     chances = np.zeros(len(objects))
     for number in np.argsort(-promise, kind="stable")[:_SHORTLIST].tolist():

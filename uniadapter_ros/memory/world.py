@@ -30,7 +30,7 @@ def is_placed(scene: Scene, settings: Settings) -> bool:
 
 @dataclass
 class _Leap:
-    """Of a sensor's pose. It is either the robot's own, or a jump of the frame."""
+    """A sudden change of a sensor's pose: either the robot's own, or a jump of the frame."""
 
     tick: int
     jump: Pose
@@ -54,7 +54,12 @@ class World:
 
     @property
     def atlas(self) -> Atlas:
-        return Atlas() if self.frame is None else self.atlases.setdefault(self.frame, Atlas())
+        """That of the frame in use."""
+        if self.frame is None:
+            return Atlas()
+        if self.frame not in self.atlases:
+            self.atlases[self.frame] = Atlas()
+        return self.atlases[self.frame]
 
     def enter(self, pose: Pose) -> Pose | None:
         """Go to the atlas for a sensor at this pose. Returns the way into its frame, if that is another."""

@@ -12,6 +12,8 @@ from uniadapter_ros.geometry.sampling import random_order
 from uniadapter_ros.objects.observation import Observation, Sample
 
 _COARSER = 1.15  # the step by which voxels grow until few enough are filled
+_SPACING_IN_VOXELS = 3  # at first, when two surfaces are joined
+_CELL_STRIDES = np.array([1, 1 << 20, 1 << 40])  # give each voxel a number of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ class Surface:
         return len(self.unit_xyz)
 
     def points(self, most: int | None = None) -> np.ndarray:
-        """[n, 3] in metres."""
+        """The [n, 3] first of its points, or all, in the fixed frame."""
         return self.centre + self.radius * self.unit_xyz[:most].astype(np.float64)
 
     @cached_property
@@ -82,7 +84,7 @@ class Surface:
     def joined(self, other: "Surface", rows: np.ndarray) -> "Surface":
         """With the other's points at these rows, and an even density. Colour stays if both have it."""
         xyz = np.concatenate([self.points(), other.points()[rows]])
-        kept = _one_a_voxel(xyz, max(self.spacing, other.spacing) / 3)
+        kept = _one_a_voxel(xyz, max(self.spacing, other.spacing) / _SPACING_IN_VOXELS)
         kept = kept[random_order(len(kept), REFERENCE)]
         if self.rgb is None or other.rgb is None:
             return _from_points(xyz[kept], None)
@@ -101,7 +103,7 @@ def _one_a_voxel(xyz: np.ndarray, side: float) -> np.ndarray:
     offsets = xyz - xyz.min(0)
     while True:
         cells = (offsets / side).astype(np.int64)
-        rows = np.unique(cells @ [1, 1 << 20, 1 << 40], return_index=True)[1]
+        _, rows = np.unique(cells @ _CELL_STRIDES, return_index=True)
         if len(rows) <= REFERENCE:
             return rows
         side *= _COARSER

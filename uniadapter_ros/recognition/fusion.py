@@ -38,18 +38,20 @@ _CLEAR = Weights(open=0.95, trained=0.8, untrained=0.35, size=0.85, open_adapted
 _ROUGH = Weights(open=0.5, trained=0.58, untrained=0.33, size=0.75, open_adapted=0.5, supervised_adapted=0.25)
 _SMALL = 0.35  # metres, up to which an object counts as clear
 _LARGE = 0.9  # and from which as rough
+_HALF_ROUGH = 0.5
 _ALONE = 1.05  # how much more a lone channel counts, with no other to repeat what it says
 _LEAST = 1e-6  # probability, so that no channel can veto a name
 
 
 def roughness(sample: Sample, in_metres: bool, photographed: bool) -> float:
-    """From 0 to 1. An object of unknown size lies half way, and one with no colour at least there."""
+    """How rough a view is, from 0 to 1. One of unknown size is half way, and a colourless one at least so."""
     if photographed:
         return 0.0
     if not in_metres:
-        return 1 / 2
+        return _HALF_ROUGH
     by_size = math.log(max(*sample.sides.tolist(), _SMALL) / _SMALL) / math.log(_LARGE / _SMALL)
-    return min(max(by_size, 1 / 2 if sample.rgb is None else 0.0), 1.0)
+    least = _HALF_ROUGH if sample.rgb is None else 0.0
+    return min(max(by_size, least), 1.0)
 
 
 def fuse(opinions: Sequence[Opinion], fits: np.ndarray | None, rough: float) -> np.ndarray:

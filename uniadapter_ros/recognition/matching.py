@@ -29,10 +29,10 @@ from uniadapter_ros.vocabulary.classes import class_key
 
 # The distance between two views, for tracking. Tuned on restaurant_sim, simulated views of ycb, and the
 # ModelNet40 training split.
-LOOK = 1.0  # weights of its terms
-SHAPE = 0.8
-SIZE = 3.0
-COLOUR = 1.5
+_LOOK = 1.0  # weights of its terms
+_SHAPE = 0.8
+_SIZE = 3.0
+_COLOUR = 1.5
 REACH = 1.0  # up to which two views may show one object
 _LIGHTING = 0.08  # a difference in a colour channel that may be the light's doing
 _UNITS = np.log([1e-3, 1, 1e3])  # a thousandfold difference in size is millimetres against metres
@@ -71,20 +71,13 @@ class Traits(NamedTuple):
     def select(self, rows: np.ndarray | Sequence[int]) -> "Traits":
         return Traits(*(column.take(rows, 0) for column in self))
 
-    def form_distances(self, one: "Traits") -> np.ndarray:
-        """From each row to a single object, in all but colour."""
+    def distances(self, one: "Traits") -> np.ndarray:
+        """The [n] distances to a single object. Colour counts only where both have it."""
         looks = apart(self.looks, one.looks[0])
         shapes = np.linalg.norm(self.profiles - one.profiles, axis=1)
         sizes = np.abs(self.log_sizes - one.log_sizes - _UNITS[:, None]).min(0)
-        return LOOK * looks + SHAPE * shapes + SIZE * sizes
-
-    def colour_distances(self, one: "Traits") -> np.ndarray:
-        """From each row to a single object; 0 where either has no colour."""
-        differences = np.abs(self.colours - one.colours).max(1)
-        return COLOUR * np.fmax(differences - _LIGHTING, 0)
-
-    def distances(self, one: "Traits") -> np.ndarray:
-        return self.form_distances(one) + self.colour_distances(one)
+        colours = np.fmax(np.abs(self.colours - one.colours).max(1) - _LIGHTING, 0)
+        return _LOOK * looks + _SHAPE * shapes + _SIZE * sizes + _COLOUR * colours
 
 
 class _Described(NamedTuple):
@@ -200,7 +193,7 @@ class Matcher:
             show(self.image_model, [self._examples[row] for row in nearest if distances[row] < FAR])
 
     def spread(self, owner: int) -> Spread:
-        """Of the class with this number among `names`."""
+        """How much the examples differ of the class with this number among `names`."""
         members = self._members[owner]
         rows = members[:: math.ceil(len(members) / _COMPARED)]
         ids = tuple(self._examples[row].id for row in rows)
@@ -220,7 +213,7 @@ class Matcher:
         return _Described.joined(parts).select([rows[id] for id in self._rows])
 
     def _shortlist(self, one: Appearances) -> np.ndarray:
-        """Rows, in the order of their teaching."""
+        """The rows of the examples to compare in full, in the order of their teaching."""
         if len(self._examples) <= _SHORTLIST:
             return np.arange(len(self._examples))
         distances = rough_distances(self._described.appearances, one)

@@ -61,7 +61,7 @@ class Recognizer:
         return list(self.channels.values())[1:]
 
     def embed(self, channel: Channel, observations: Sequence[Observation]) -> list[Embedding]:
-        """The image model also looks at the examples that are like these objects, if it has not yet."""
+        """An embedding of each. The image model first looks at the examples like them, if it has not yet."""
         if channel.encoder is self.matcher.image_model:
             for observation in observations:
                 self.matcher.show_nearest(observation.sample)
@@ -122,7 +122,7 @@ class Recognizer:
         return Belief(self.names, chances, taught=1 - unmatched)
 
     def distance(self, first: Evidence, second: Evidence) -> float:
-        """Between two views in one channel, much as between an object and an example."""
+        """The distance between two views in one channel."""
         one, other = (Traits.of([e.embedding.vector], [e.sample], 0.0) for e in (first, second))
         return float(one.distances(other)[0])
 

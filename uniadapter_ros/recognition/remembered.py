@@ -16,7 +16,7 @@ TAUGHT = 0.5  # the share of a view's belief from which examples name its object
 
 @dataclass(frozen=True, eq=False)
 class Remembered:
-    """It holds for any vocabulary, and any encoder can look at its points again."""
+    """An object in a fixed frame. It holds for any vocabulary, and any encoder can look at it again."""
 
     id: str
     frame: str
@@ -57,12 +57,13 @@ class Remembered:
 
 
 def condensed(embedding: Embedding) -> Embedding:
-    """One view and no parts, in half precision."""
+    """The embedding as it is kept: one view and no parts, in half precision."""
     photo = None if embedding.photo is None else embedding.photo.astype(np.float16)
     return Embedding(embedding.fingerprint, embedding.vector[None].astype(np.float16), photo=photo)
 
 
 def expanded(embedding: Embedding) -> Embedding:
+    """A condensed embedding in full precision."""
     photo = None if embedding.photo is None else embedding.photo.astype(np.float32)
     return Embedding(embedding.fingerprint, embedding.views.astype(np.float32), photo=photo)
 

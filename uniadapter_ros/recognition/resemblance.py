@@ -29,7 +29,8 @@ _STRETCH = 1.8  # a class's reach, over the typical gap between its varied examp
 _ALIKE = 0.4  # examples closer than this say nothing of how much a class varies
 _SURVEYED = 12  # with more varied examples than this, every gap counts, and not the widest only
 _MOST_REACH = 1.75
-_SOFTNESS = 0.06
+_SOFTNESS = 0.06  # the distance that is worth one logit
+_SURENESS_POWER = 4  # so that only a very sure vocabulary holds a class's reach back
 _USUAL_PICTURE = 0.95  # the image model's distance that speaks neither for a form nor against it
 _GREY_PICTURE = 0.5  # its weight without colour, when it varies much from one side of an object to the next
 
@@ -64,7 +65,7 @@ FAR = _REACH + _VARIED + _LONE  # the rough distance beyond which no class of on
 
 
 class Gaps(NamedTuple):
-    """From each of n examples to one object. Where either has no colour, the colours' gaps are NaN."""
+    """The [n] distances from examples to one object, in each respect. Those of colour are NaN without it."""
 
     hues: np.ndarray
     shades: np.ndarray
@@ -94,18 +95,18 @@ class Gaps(NamedTuple):
         )
 
     def least(self, rows: np.ndarray) -> "Gaps":
-        """Each as a number. One example may show the object's colours, and another its outline."""
+        """The least of each over these rows. One example may match in colour, and another in outline."""
         return Gaps(*np.fmin.reduce(np.array(self)[:, rows], axis=1))
 
     @property
     def colours(self) -> np.ndarray:
-        """In logits."""
+        """The distance in colour, in logits."""
         unexplained = np.maximum(self.brightnesses - _LIGHTING, 0)
         return _HUE * self.hues + _SHADE * self.shades + _PATTERN * self.patterns + _BRIGHTNESS * unexplained
 
     @property
     def sizes(self) -> np.ndarray:
-        """In logits."""
+        """The distance in size, in logits."""
         return _WIDTH * self.widths + _SPAN * self.spans
 
     @property
@@ -147,9 +148,9 @@ class Comparison(NamedTuple):
     worded: bool  # the vocabulary understands its name, so its examples are corrections
 
     def logit(self, sureness: float) -> float:
-        """That the object belongs to it. `sureness` is the highest probability that the vocabulary gives."""
+        """The logit that the object is of the class. `sureness` is the vocabulary's highest probability."""
         # The reach stretches less towards an object that the vocabulary is sure of.
-        reach = FORM_REACH + (self.spread.form_reach - FORM_REACH) * (1 - sureness**4)
+        reach = FORM_REACH + (self.spread.form_reach - FORM_REACH) * (1 - sureness**_SURENESS_POWER)
         margin = reach - float(self.gaps.forms)
         unusual = 0.0 if np.isnan(self.picture) else self.picture - _USUAL_PICTURE
         if np.isnan(self.gaps.colours):
@@ -183,7 +184,7 @@ def rivalry(rivals: Sequence[Comparison]) -> np.ndarray:
 
 
 def rough_distances(many: Appearances, one: Appearances) -> np.ndarray:
-    """[n], by hue and extents alone: quick enough for thousands of examples."""
+    """[n] distances by hue and extents alone: quick enough for thousands of examples."""
     units = _units(many, one)
     sizes = _WIDTH * np.abs(many.widths - one.widths - units) + _SPAN * np.abs(many.spans - one.spans - units)
     heights = np.abs(many.heights - one.heights - units)

@@ -116,7 +116,7 @@ class _Mixtures:
         self._below = 1 / (3 * downwards**2)
 
     def densities(self, seen: np.ndarray) -> np.ndarray:
-        """[R], at the [S] logarithms that were seen."""
+        """The [R] densities at the [S] logarithms that were seen."""
         result = np.zeros(len(self._above))
         tails = np.ones(len(self._above))
         arrays = self._centres, self._peaks, self._above, self._below
@@ -146,7 +146,8 @@ def _add_densities(
             logarithm = seen[side]
             for row in range(len(result)):
                 error = logarithm - centres[part, side, row]
-                upwards, downwards = above[row], below[side, row]
+                upwards = above[row]
+                downwards = below[side, row]
                 tails[row] *= 1 + error * error * (upwards if error > 0 else downwards)
         for row in range(len(result)):
             result[row] += peaks[part, row] / (tails[row] * tails[row])

@@ -10,6 +10,7 @@ from uniadapter_ros.objects.observation import Observation
 
 _EXACT = 0.002  # how closely a normalised object fills the unit sphere
 _NEARLY = 0.12  # and how closely a noisy part of it does
+_ROUGHLY = 0.5  # and how far a sample's radius may be from 1 for either to be worth testing
 _HUGE = 60.0  # metres; no segmented object is this long
 _LARGE = 6.0  # metres; in a stream, few objects are longer than this
 _OVER_CLASSES = 5  # either limit is at least this many times the largest class
@@ -32,7 +33,7 @@ class UnitWatch:
         self._suspicions: deque[str] = deque(maxlen=_RECENT)
 
     def in_metres(self, observations: Sequence[Observation], longest: float, quiet: bool) -> list[bool]:
-        """For each of these new objects. `longest` is the length of the largest class."""
+        """Whether each of these new objects is in metres. `longest` is the length of the largest class."""
         proofs = [_proof(observation, longest) for observation in observations]
         for observation, proof in zip(observations, proofs, strict=True):
             self._suspicions.append(proof or _suspicion(observation, longest))
@@ -52,14 +53,14 @@ def looks_normalised(observation: Observation) -> bool:
     """Whether it lies about the origin and about fills the unit sphere, as data sets of CAD models do."""
     sample = observation.sample  # which has no strays
     points = sample.radius * sample.xyz + (observation.centre - observation.pose.translation)
-    return sample.radius > 1 / 2 and abs(_radius(points) - 1) < _NEARLY
+    return sample.radius > 1 - _ROUGHLY and abs(_radius(points) - 1) < _NEARLY
 
 
 def _proof(observation: Observation, longest: float) -> str:
     """Why this one object cannot be in metres, if it cannot."""
     if observation.sample.sides.max() > max(_HUGE, _OVER_CLASSES * longest):
         return _TOO_LARGE
-    if abs(observation.sample.radius - 1) > 1 / 2:
+    if abs(observation.sample.radius - 1) > _ROUGHLY:
         return ""
     points = observation.points
     radii = _radius(points), _radius(points - points.mean(0))

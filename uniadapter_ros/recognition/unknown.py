@@ -39,6 +39,8 @@ _SLOPE = 1.3  # from nats to the logit of the chance
 
 
 class Judge:
+    """Weighs the K classes against the T everyday things that are not their kin."""
+
     def __init__(self, classes: Sequence[ClassSpec], kin: Kin) -> None:
         self._kin = kin
         self._things = kin.members.shape[1]
@@ -53,13 +55,14 @@ class Judge:
         self._kind_weights = allowances * (1 - as_worded)
 
     def chance(self, evidence: Mapping[str, np.ndarray], sample: Sample) -> float:
-        """That an object is a stranger, from each kind of evidence's [T + K] support and its fullest view."""
+        """The chance that an object is a stranger, from each kind's [T + K] support and its fullest view."""
         if not evidence:
             return 0.0
         support = np.add.reduce([_WEIGHTS[kind] * own for kind, own in evidence.items()])
         top = support.max()
         odds = np.exp(support - top)
-        things, as_worded = odds[: self._things], odds[self._things :]
+        things = odds[: self._things]
+        as_worded = odds[self._things :]
         as_kinds = self._kin.members @ things
         if "size" in evidence:
             as_kinds *= evidence["size"][self._things :] > RULED_OUT / 2  # in most of its views

@@ -112,7 +112,7 @@ class Inbox:
             self._changed.notify()
 
     def _whole_frames(self, now: float) -> int:
-        """The last is not whole while the rest of its burst may still come."""
+        """How many frames are whole. The last is not while the rest of its burst may still come."""
         waits = self._bursts.open and (self._always_waits or self._bursts.expected)
         if self._frames and waits and now - self._frames[-1].arrived < BURST_PAUSE:
             return len(self._frames) - 1

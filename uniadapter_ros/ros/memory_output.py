@@ -5,7 +5,7 @@ import threading
 import time
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rclpy.node import Node
 from std_msgs.msg import Header
@@ -16,10 +16,12 @@ from uniadapter_ros.classifier import Classifier
 from uniadapter_ros.objects.surface import Surface
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.recognition.evidence import Belief
+from uniadapter_ros.recognition.recognizer import Recognizer
 from uniadapter_ros.recognition.remembered import Remembered
 from uniadapter_ros.ros import messages
 from uniadapter_ros.ros.inputs import LATCHED
-from uniadapter_ros.ros.markers import box_and_label
+from uniadapter_ros.ros.markers import NAMESPACES, box_and_label
+from uniadapter_ros.settings import Settings
 
 _PERIOD = 0.5  # seconds between looks for a change
 _RESTS = 50  # times as long as publishing took, since no frame is answered while a message is serialised
@@ -36,6 +38,14 @@ class MemoryTopics:
         self.clock = node.get_clock()
 
 
+class _State(NamedTuple):
+    """All that the messages depend on."""
+
+    changes: int
+    recognizer: Recognizer
+    settings: Settings
+
+
 class _Shown(NamedTuple):
     """An object's messages, which hold while its points and its belief do."""
 
@@ -46,7 +56,7 @@ class _Shown(NamedTuple):
 
 
 class MemoryOutput:
-    """Runs while the node is configured."""
+    """Publishes the remembered objects when they change, while the node is configured."""
 
     def __init__(self, topics: MemoryTopics, classifier: Classifier) -> None:
         self._topics = topics
@@ -62,14 +72,14 @@ class MemoryOutput:
 
     def _run(self) -> None:
         classifier = self._classifier
-        published: Any = None
+        published: _State | None = None
         pause = 0.0
         while not self._stopped.wait(pause):
-            state = classifier.memory.changes, classifier.recognizer, classifier.settings
+            state = _State(classifier.memory.changes, classifier.recognizer, classifier.settings)
             pause = _PERIOD
             if state == published:
                 continue
-            if published and published[-1] != classifier.settings:
+            if published and published.settings != state.settings:
                 self._shown = {}
             published = state
             try:
@@ -107,14 +117,14 @@ class MemoryOutput:
         return _Shown(remembered.surface, belief, detection, markers)
 
     def _publish(self) -> float:
-        """Returns the processor's seconds that it took."""
+        """Publish both topics. Returns the processor's seconds that it took."""
         began = time.thread_time()
         shown = list(self._shown.values())
         header = Header(stamp=self._topics.clock.now().to_msg(), frame_id=self._classifier.memory.frame or "")
         self._topics.objects.publish(Detection3DArray(header=header, detections=[s.detection for s in shown]))
         markers = list(chain.from_iterable(each.markers for each in shown[-_MOST_DRAWN:]))
         for number, marker in enumerate(markers):
-            marker.id = number // 2
+            marker.id = number // len(NAMESPACES)
         # A late subscriber gets only the last message, so each one stands alone.
         self._topics.markers.publish(MarkerArray(markers=[Marker(action=Marker.DELETEALL), *markers]))
         return time.thread_time() - began

@@ -26,11 +26,12 @@ def time_of(stamp: int) -> Time:
 
 
 def detection(header: Header, prediction: Prediction, into: Pose | None = None) -> Detection3D:
-    """`into` takes the prediction's frame into the header's, if that is another."""
+    """A prediction's message. `into` takes its frame into the header's, if that is another."""
     message = Detection3D(header=header, id=prediction.id)
     if box := prediction.box:
         box = box.moved(into) if into else box
-        position, orientation = message.bbox.center.position, message.bbox.center.orientation
+        position = message.bbox.center.position
+        orientation = message.bbox.center.orientation
         position.x, position.y, position.z = box.centre.tolist()
         orientation.x, orientation.y, orientation.z, orientation.w = box.quaternion
         size = message.bbox.size
@@ -61,8 +62,9 @@ def points(
     """All points of the scene's objects, each with its object's id, class and place among the detections."""
     xyz = np.concatenate([np.zeros((0, 3), np.float32), *(c.xyz.take(rows, 0) for c, rows in scene.members)])
     rgb = None
-    if scene.members and all(cloud.rgb is not None for cloud, _ in scene.members):
-        rgb = np.concatenate([unit_colours(np.take(cloud.rgb, rows, 0)) for cloud, rows in scene.members])  # type: ignore[arg-type]
+    coloured = [(cloud.rgb, rows) for cloud, rows in scene.members if cloud.rgb is not None]
+    if coloured and len(coloured) == len(scene.members):
+        rgb = np.concatenate([unit_colours(colours.take(rows, 0)) for colours, rows in coloured])
     numbers = {name: number for number, name in enumerate(names)}
     of_objects = {
         "track_id": [_number(prediction.id) for prediction in predictions],
@@ -80,7 +82,7 @@ def points(
 
 
 def support(header: Header, scene: Scene, into: Pose | None) -> PolygonStamped:
-    """With no corners if the scene shows no support."""
+    """The outline of what the objects stand on; with no corners if the scene shows none."""
     message = PolygonStamped(header=header)
     if scene.support:
         corners = into.apply(scene.support.outline) if into else scene.support.outline
@@ -89,7 +91,7 @@ def support(header: Header, scene: Scene, into: Pose | None) -> PolygonStamped:
 
 
 def image(header: Header, rgb: np.ndarray) -> Image:
-    """From [H, W, 3] uint8."""
+    """The message of an [H, W, 3] uint8 picture."""
     height, width, _ = rgb.shape
     message = Image(header=header, height=height, width=width, encoding="rgb8", step=3 * width)
     message.data = array("B", rgb.tobytes())

@@ -31,7 +31,7 @@ class Outputs:
     def publish(
         self, scene: Scene, predictions: Sequence[Prediction], names: Sequence[str], into: Pose | None
     ) -> None:
-        """`into` takes the scene's frame into `target_frame`, if that is set."""
+        """Publish a frame's answer. `into` takes the scene's frame into `target_frame`, if that is set."""
         frame = scene.frame
         own = Header(stamp=messages.time_of(frame.stamp), frame_id=frame.frame_id)
         header = Header(stamp=own.stamp, frame_id=into.frame) if into else own

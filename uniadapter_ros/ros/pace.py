@@ -6,7 +6,7 @@ _ESTABLISHED = 3  # frames
 
 
 class Pace:
-    """Of the present run of frames, which a pause ends."""
+    """The rhythm of the present run of frames, which a pause ends."""
 
     def __init__(self) -> None:
         self._began = 0.0

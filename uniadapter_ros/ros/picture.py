@@ -31,7 +31,7 @@ def labelled_picture(scene: Scene, predictions: Sequence[Prediction]) -> np.ndar
     labels = []
     for prediction, (cloud, rows) in zip(predictions, scene.members, strict=True):
         rows = rows[:: 1 + len(rows) // _SAMPLED]
-        places = rows if cloud.pixels is None else cloud.pixels[rows]
+        places = cloud.pixels_of(rows)
         down, across = np.divmod(places[places >= 0], image.width)
         if cloud.picture is None or not len(down):
             continue

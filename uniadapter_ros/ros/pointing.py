@@ -44,8 +44,9 @@ def _hits(point: np.ndarray, predictions: list[Prediction]) -> Iterator[_Miss]:
         if not (box := prediction.box):
             continue
         beyond = np.abs((point - box.centre) @ box.rotation) - box.size / 2
-        if np.linalg.norm(beyond.clip(0)) <= _REACH + _REACH_SHARE * box.size.max():
+        outside = np.linalg.norm(beyond.clip(0))
+        if outside <= _REACH + _REACH_SHARE * box.size.max():
             # rviz picks a point of the cloud, or one on a face of the box's marker.
-            to_faces = np.linalg.norm(beyond.clip(0)) - min(beyond.max(), 0)
+            to_faces = outside - min(beyond.max(), 0)
             to_points = np.linalg.norm(prediction.points - point, axis=1).min()
             yield _Miss(float(min(to_points, to_faces + _REACH / 2)), prediction.id)

@@ -18,7 +18,7 @@ from uniadapter_ros.errors import UniAdapterError
 from uniadapter_ros.inputs.decode import stamp_of
 from uniadapter_ros.ros import diagnostics, messages
 from uniadapter_ros.ros.pipeline import Pipeline
-from uniadapter_ros.ros.teaching import name_in
+from uniadapter_ros.ros.teaching import Lesson, name_in
 
 Request = Callable[[Pipeline], str | None]  # it returns its outcome, or None if that comes later
 
@@ -37,7 +37,7 @@ _log = logging.getLogger(__name__)
 
 
 class Requests:
-    """They are served one at a time. `current` gives the pipeline, and `changed` hears of each request."""
+    """Serves requests, one at a time. `current` gives the pipeline, and `changed` hears of each request."""
 
     def __init__(
         self, node: Node, current: Callable[[], Pipeline | None], changed: Callable[[Pipeline], None]
@@ -100,8 +100,8 @@ class Requests:
 
     def _tick(self) -> None:
         if pipeline := self._current():
-            for name, end in pipeline.teaching.due():
-                self._learn("teach", name, lambda _, end=end: end())  # type: ignore[misc]
+            for lesson in pipeline.teaching.due():
+                self._learn("teach", lesson.name, partial(_end_lesson, lesson))
             pipeline.store.tick()
             self._changed(pipeline)  # it may have taken in examples
 
@@ -119,6 +119,10 @@ class Requests:
         if outcome and pipeline.classifier.recognizer is not before:
             _log.info("%s", outcome)
         return True, outcome
+
+
+def _end_lesson(lesson: Lesson, pipeline: Pipeline) -> str:
+    return pipeline.teaching.end(lesson)
 
 
 def _result(name: str, done: bool, outcome: str, values: Mapping[str, object]) -> DiagnosticStatus:

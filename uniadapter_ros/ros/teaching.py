@@ -1,9 +1,8 @@
 """An operator's lessons: teaching by id or by a click, renaming and forgetting."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 from uniadapter_ros.cache.store import CacheStore
@@ -19,8 +18,8 @@ from uniadapter_ros.vocabulary.classes import class_key
 _LATE = 10.0  # seconds by which other requests may delay the end of a lesson
 
 
-class _Lesson(NamedTuple):
-    """One that is still collecting views."""
+class Lesson(NamedTuple):
+    """A request to teach an object, while views of it are being collected."""
 
     id: str
     name: str
@@ -38,10 +37,10 @@ class Teaching:
         self._store = store
         self._recent = recent
         self._tree = tree
-        self._lessons: list[_Lesson] = []
+        self._lessons: list[Lesson] = []
 
     def teach(self, detection: Any) -> str | None:
-        """With a stamp, the one view of that detection. Returns None if the outcome will come from `due`."""
+        """Teach an object, or with a stamp that one view. Returns None if `end` will give the outcome."""
         name = name_in(detection)
         if not name:
             raise UniAdapterError("give the right name as results[0].hypothesis.class_id")
@@ -59,11 +58,11 @@ class Teaching:
             example = self._classifier.teach(specimen, name)
         return f"taught '{name}' as example {example}"
 
-    def due(self) -> Iterator[tuple[str, Callable[[], str]]]:
-        """The name of each lesson whose time is up, and the request that ends it."""
+    def due(self) -> Iterator[Lesson]:
+        """The lessons whose time is up. Each is given once, to be passed to `end`."""
         for lesson in [each for each in self._lessons if each.ends_at <= time.monotonic()]:
             self._lessons.remove(lesson)
-            yield lesson.name, partial(self._end, lesson)
+            yield lesson
 
     def rename(self, pair: Any) -> str:
         with self._store.teaching():
@@ -77,16 +76,17 @@ class Teaching:
 
     def _begin(self, id: str, name: str) -> str | None:
         seconds = self._classifier.settings.teach_seconds
+        collect = seconds + _LATE if seconds else 0
         with self._store.teaching():
-            examples = self._classifier.teach_id(id, name, collect=seconds and seconds + _LATE)
-        lesson = _Lesson(id, name, examples, time.monotonic() + seconds)
+            examples = self._classifier.teach_id(id, name, collect)
+        lesson = Lesson(id, name, examples, time.monotonic() + seconds)
         if not seconds:
             return _outcome(lesson, examples)
         self._lessons.append(lesson)
         return None
 
-    def _end(self, lesson: _Lesson) -> str:
-        """A lesson that has been forgotten or corrected meanwhile takes no more views."""
+    def end(self, lesson: Lesson) -> str:
+        """Teach the views that were collected, unless the lesson has been forgotten or corrected since."""
         later = []
         names = self._classifier.examples.names
         if all(class_key(names.get(example, "")) == class_key(lesson.name) for example in lesson.examples):
@@ -99,5 +99,5 @@ def name_in(detection: Any) -> str:
     return detection.results[0].hypothesis.class_id if detection.results else ""
 
 
-def _outcome(lesson: _Lesson, examples: list[str]) -> str:
+def _outcome(lesson: Lesson, examples: list[str]) -> str:
     return f"taught '{lesson.name}' from {len(set(examples))} view(s) of object {lesson.id}"

@@ -22,7 +22,8 @@ class Worker:
 
     def __init__(self, classifier: Classifier, tree: TransformTree, recent: Recent, outputs: Outputs) -> None:
         self.inbox = Inbox(classifier.counters)
-        self.fault = self.warning = ""  # the latest of each, for diagnostics
+        self.fault = ""  # the latest, for diagnostics
+        self.warning = ""  # of the latest frame
         self.view_frame: str | None = None  # a fixed frame in which rviz can show the latest answer
         self._classifier = classifier
         self._tree = tree
@@ -46,7 +47,8 @@ class Worker:
             self.inbox.note_answered()
 
     def _process(self, delivery: Delivery) -> None:
-        classifier, counters = self._classifier, self._classifier.counters
+        classifier = self._classifier
+        counters = classifier.counters
         remaining = len(delivery.messages)
         try:
             with counters.timing("decode"):
@@ -79,11 +81,10 @@ class Worker:
         counters.seconds["total"].append(time.monotonic() - delivery.arrived)
         self.warning = scene.warning or frame.warning
         self.view_frame = frame.pose.frame if frame.pose and not frame.warning else frame.frame_id
-        for warning in {
-            self.warning,
-            *(f"an object is unknown: {p.observation.problem}" for p in predictions if p.observation.problem),
-        } - {""}:
-            _log.warning("%s", warning)
+        if self.warning:
+            _log.warning("%s", self.warning)
+        for problem in {prediction.observation.problem for prediction in predictions} - {""}:
+            _log.warning("%s", f"an object is unknown: {problem}")
 
     def _is_time_to_answer(self) -> bool:
         """A stream's tracks take slow evidence up later. With no tracks, a frame is its only chance."""

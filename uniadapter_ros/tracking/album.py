@@ -15,7 +15,7 @@ _TURNED_SIZE = 1.6  # the ratio of two views' sizes that turning one part may ex
 
 
 class Album:
-    """It starts again whenever the track may have gone on to another object, unless it is held open."""
+    """A few views. It starts again when the track may have gone on to another object, unless held open."""
 
     def __init__(self) -> None:
         self._views: list[Observation] = []
@@ -25,7 +25,7 @@ class Album:
 
     @property
     def views(self) -> list[Observation]:
-        """The newest last."""
+        """Those worth teaching, the newest last."""
         fullest = max((view.sample.area for view in self._views), default=0.0)
         return [view for view in self._views if view.sample.area >= _SCRAP * fullest]
 
@@ -40,7 +40,7 @@ class Album:
         self._open_until = time.monotonic() + seconds
 
     def offer(self, view: Observation, identity: object) -> None:
-        """`identity` is the track's token for views that surely show one object."""
+        """Keep a view if it is new. `identity` is the track's token for views that surely show one object."""
         if self.held_as and self._views:
             ratio = view.sample.size / np.median([each.sample.size for each in self._views])
             if not 1 / _TURNED_SIZE < ratio < _TURNED_SIZE:  # a hand, or a scrap
@@ -57,7 +57,8 @@ class Album:
 
 def _alike(old: Observation, new: Observation) -> bool:
     """Whether they are one view. A round part has one shape from all sides, but not one print."""
-    then, now = old.sample.viewpoint, new.sample.viewpoint
+    then = old.sample.viewpoint
+    now = new.sample.viewpoint
     other_side = then is not None and now is not None and unit(then) @ unit(now) < _OTHER_SIDE
     return not other_side and change.unchanged(old, new)
 

@@ -13,13 +13,13 @@ from uniadapter_ros.tracking import change
 # A pair's cost is its distance, in radii of the larger object, plus the log ratio of the radii.
 _UNMATCHED = 1.5  # what it costs to leave an object without a partner
 _FORBIDDEN = 1e9
-_MOST_MISMATCH = 1.0
+_MOST_MISMATCH = 1.0  # the log ratio of the radii from which two objects are no pair
 _SAME_ID = 0.3  # an id carries an object any distance, unless another clearly stands where it stood
 _OTHER_ID = 0.1  # added to the cost
 _FRAGMENT = 1.4  # the cost of a part of an object, which lies within _FRAGMENT_REACH of its centre
 _FRAGMENT_REACH = 1.2
 _FRAGMENT_TRIES = 4  # for each object
-_REPEAT = 1e-3
+_REPEAT = 1e-3  # the cost up to which a later part of a frame only repeats an object
 
 Pair = tuple[int, int]  # indices into the new objects and the earlier ones
 
@@ -40,7 +40,7 @@ def separations(new: Sequence[Observation], old: Sequence[Observation]) -> tuple
 def associate(
     new: Sequence[Observation], old: Sequence[Observation], taken: np.ndarray, mode: str, trusted: bool
 ) -> Association:
-    """`mode` is the `track_ids` setting. `taken` marks earlier objects of this very frame."""
+    """Pair new objects with old ones. `mode` is `track_ids`; [old] `taken` marks those of this very frame."""
     distance, mismatch = separations(new, old)
     ids = np.array([[each.id or ""] for each in new])
     old_ids = np.array([each.id or "" for each in old])

@@ -10,17 +10,17 @@ from uniadapter_ros.tracking.association import associate
 from uniadapter_ros.tracking.track import Track
 
 _REWIND = 1.0  # seconds; a stamp further back than this means that time has started again
-UNSTAMPED_PERIOD = 0.1  # seconds
+UNSTAMPED_PERIOD = 0.1  # seconds that are taken to pass between frames with no stamp
 _DISTRUST = 100  # frames for which one renumbering discredits upstream's ids
 
 
 class Camera:
     def __init__(self) -> None:
         self.tracks: list[Track] = []
-        self.frame = 0  # counts them
+        self.frame = 0  # the number of the latest frame
         self.pose: Pose | None = None
         self._time = 0.0  # the latest so far
-        self._trust_from = 0
+        self._trust_from = 0  # the frame from which upstream's ids are trusted again
 
     def follow(self, scene: Scene, settings: Settings) -> list[Track]:
         """A track for each of the scene's objects."""

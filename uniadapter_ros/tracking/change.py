@@ -31,8 +31,8 @@ _TOUCHING = 2.5  # tolerances within which the rest of an object begins
 class _Overlay(NamedTuple):
     """Two surfaces in the scale of the first."""
 
-    old: np.ndarray
-    new: np.ndarray
+    old: np.ndarray  # [n, 3]
+    new: np.ndarray  # [m, 3]
     tolerance: float
 
     @classmethod
@@ -47,18 +47,21 @@ class _Overlay(NamedTuple):
     @property
     def lost(self) -> float:
         """The share of the old surface that the new one lacks."""
-        return 1 - np.count_nonzero(self._near(self.old[:_PROBES], self.new)) / len(self.old[:_PROBES])
+        return self._share_off(self.old[:_PROBES], self.new)
 
     @property
     def gained(self) -> float:
         """The share of the new surface that the old one lacks."""
-        return 1 - np.count_nonzero(self._near(self.new[:_PROBES], self.old)) / len(self.new[:_PROBES])
+        return self._share_off(self.new[:_PROBES], self.old)
 
     @property
     def loss_is_attached(self) -> bool:
         """Whether what is missing adjoins what is left, as it does behind something that hides it."""
         missing = self.old[~self._near(self.old, self.new)]
         return bool(has_neighbours(missing, self.new, _TOUCHING * self.tolerance, 1).any())
+
+    def _share_off(self, probes: np.ndarray, surface: np.ndarray) -> float:
+        return 1 - np.count_nonzero(self._near(probes, surface)) / len(probes)
 
     def _near(self, points: np.ndarray, surface: np.ndarray) -> np.ndarray:
         return has_neighbours(points, surface, self.tolerance, 1)
@@ -128,7 +131,7 @@ def moved(observation: Observation, into: Pose) -> Observation:
     sample = observation.sample
     viewpoint = None if sample.viewpoint is None else into.rotation @ sample.viewpoint
     turned = replace(sample, xyz=(sample.xyz @ into.rotation.T).astype(np.float32), viewpoint=viewpoint)
-    return replace(observation, sample=turned, centre=into.rotation @ observation.centre + into.translation)
+    return replace(observation, sample=turned, centre=into.apply(observation.centre))
 
 
 def _coincide(old: Observation, new: Observation, share: float) -> bool:

@@ -30,7 +30,7 @@ _MOST_PATIENCE = 300
 
 
 class Spell:
-    """Views are pooled within a spell only, so a label never outlasts what it was given to."""
+    """The views of one thing. They are pooled within a spell only, so no label outlasts its object."""
 
     def __init__(self, observation: Observation, time: float) -> None:
         self.id = ""
@@ -42,7 +42,7 @@ class Spell:
         self.looked: Observation | None = None  # what the lead last encoded
         self.looked_frame = 0
         self.looks = 0
-        self.dissent = 0
+        self.dissent = 0  # successive looks that spoke against the label
         self.confidence = 0.0
         self.lead_views = Views()
         self.slow_views: defaultdict[str, Views] = defaultdict(Views)  # by fingerprint
@@ -61,7 +61,7 @@ class Spell:
 
     @property
     def completeness(self) -> float:
-        """Of the latest observation."""
+        """How much of the object the latest observation shows, from 0 to 1."""
         return completeness(self.latest.sample, self._fullest)
 
     @property

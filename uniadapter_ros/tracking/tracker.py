@@ -43,7 +43,7 @@ class Tracker:
         settings: Settings,
         remembered: Callable[[str], bool],
     ) -> None:
-        """To tracks that have none: upstream's where that is stable and free, else one never used.
+        """Give tracks with no id upstream's, where that is stable and free, or else one never used.
 
         `remembered` says whether an id belongs to an object in the memory.
         """
@@ -59,12 +59,13 @@ class Tracker:
         elsewhere = [
             track for other in self._cameras.values() if other is not camera for track in other.tracks
         ]
-        reserved = {track.spell.id for track in elsewhere if settings.track_ids != "upstream"}
+        upstream_decides = settings.track_ids == "upstream"
+        reserved = set() if upstream_decides else {track.spell.id for track in elsewhere}
         for track in new:
-            wanted = "" if settings.track_ids == "upstream" else self._known_as(track, camera, recognizer)
+            wanted = "" if upstream_decides else self._known_as(track, camera, recognizer)
             if not wanted and camera.trusts_ids(settings) and track.latest.id not in reserved:
                 wanted = track.latest.id or ""
-            if settings.track_ids != "upstream" and remembered(wanted):
+            if not upstream_decides and remembered(wanted):
                 wanted = ""
             holder = holders.get(wanted)
             if wanted and (holder is None or holder.frame < camera.frame):
@@ -83,14 +84,14 @@ class Tracker:
         self._cameras[scene.frame.frame_id].distrust_ids()
 
     def track_of(self, id: str) -> Track | None:
-        """The latest with this id, of the camera that was heard from last."""
+        """The latest track with this id, of the camera that was heard from last."""
         for camera in reversed(self._cameras.values()):
             if tracks := [track for track in camera.tracks if id in (track.spell.id, track.album.held_as)]:
                 return max(tracks, key=lambda track: track.frame)
         return None
 
     def identity_of(self, observation: Observation) -> object:
-        """That of the track whose latest points these are, or None."""
+        """The identity of the track whose latest points these are, or None."""
         for camera in self._cameras.values():
             for track in camera.tracks:
                 if np.array_equal(track.latest.points, observation.points):

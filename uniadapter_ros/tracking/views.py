@@ -15,7 +15,7 @@ def completeness(sample: Sample, fullest: Sample) -> float:
     """The worth of a view, from 0 to 1: a corner of an object says little, as does one with clutter."""
     sizes = sample.size / fullest.size
     areas = sample.area / (AREA_NOISE * fullest.area)
-    return min(sizes**3, sizes**-3, areas**1.5)
+    return min(sizes**3, sizes**-3, areas**1.5)  # each as a ratio of volumes
 
 
 @dataclass(frozen=True)
