@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import shape
 
-from uniadapter_ros import Frame
+from uniadapter_ros import Cloud, Frame, Pose, UniAdapterError
 from uniadapter_ros.ros import recent
 
 
@@ -64,3 +64,17 @@ def test_pictures_count_towards_the_budget_of_recent_detections(make, monkeypatc
     finally:
         tracemalloc.stop()
     assert held < 2 * budget
+
+
+def test_detections_of_two_cameras_are_told_apart_as_they_were_published(make):
+    classifier, kept, published = make(tracking=False), recent.Recent(), []
+    for camera, name, x in ("left", "chair", 10), ("right", "table", -10):
+        frame = Frame([Cloud(shape(name))], 1, camera)
+        into = Pose(translation=[x, 0, 0], frame="base_link")
+        (prediction,) = classifier.observe(frame)
+        kept.add(frame, [prediction], into)
+        published.append((prediction, into.apply(prediction.box.centre)))
+    for prediction, centre in published:
+        assert kept.find(1, "0", "base_link", centre) is prediction.specimen
+    with pytest.raises(UniAdapterError, match="several detections"):
+        kept.find(0, "0", "base_link")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uniadapter_ros.errors import UniAdapterError
+from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.inputs.frames import Frame
 from uniadapter_ros.objects.observation import Observation
 from uniadapter_ros.prediction import Prediction
@@ -23,8 +24,9 @@ _SAME_PLACE = 0.1  # radii between the centres of two boxes
 class _Entry(NamedTuple):
     stamp: int
     id: str
-    frame_id: str
-    centre: np.ndarray  # of its box
+    camera: str  # the `frame_id` of its input
+    frame_id: str  # in which it was published
+    centre: np.ndarray  # [3] of its box, in that frame
     specimen: Specimen
 
 
@@ -47,7 +49,8 @@ class Recent:
         self._latest: dict[str, Shown] = {}  # by frame_id, the camera heard from last at the end
         self._lock = threading.Lock()
 
-    def add(self, frame: Frame, predictions: Sequence[Prediction]) -> None:
+    def add(self, frame: Frame, predictions: Sequence[Prediction], into: Pose | None = None) -> None:
+        """Keep a frame's answer. `into` takes it into `target_frame`, if it was published there."""
         with self._lock:
             before = self._latest.pop(frame.frame_id, None)
             begun = before.predictions if before and frame.continues else []
@@ -55,11 +58,7 @@ class Recent:
             if len(self._latest) > MOST_CAMERAS:
                 del self._latest[next(iter(self._latest))]
             for prediction in predictions:
-                centre = prediction.box.centre if prediction.box else np.zeros(3)
-                frame_id = frame.frame_id.lstrip("/")
-                self._entries.append(
-                    _Entry(frame.stamp, prediction.id, frame_id, centre, prediction.specimen)
-                )
+                self._entries.append(_entry_of(prediction, frame, into))
                 self._hold(prediction.specimen.observation)
             while self._bytes > _BUDGET:
                 self._release(self._entries.popleft().specimen.observation)
@@ -82,7 +81,9 @@ class Recent:
         if centre is not None:
             found = [entry for entry in found if _lies_at(entry, centre)] or found
         newest = found[-1]
-        several_cameras = any(entry.frame_id != newest.frame_id for entry in found)
+        several_cameras = any(
+            entry.camera != newest.camera and not _coincide(entry, newest) for entry in found
+        )
         # With no stamp, the newest is meant.
         several_places = stamp and not all(
             _lies_at(entry, newest.centre) or _same_track(entry, newest) for entry in found
@@ -107,6 +108,20 @@ class Recent:
         if not self._users[observation]:
             del self._users[observation]
             self._bytes -= self._sizes.pop(observation)
+
+
+def _entry_of(prediction: Prediction, frame: Frame, into: Pose | None) -> _Entry:
+    camera = frame.frame_id.lstrip("/")
+    frame_id = camera
+    centre = prediction.box.centre if prediction.box else np.zeros(3)
+    if into:
+        frame_id = into.frame.lstrip("/")
+        centre = into.apply(centre)
+    return _Entry(frame.stamp, prediction.id, camera, frame_id, centre, prediction.specimen)
+
+
+def _coincide(first: _Entry, second: _Entry) -> bool:
+    return first.frame_id == second.frame_id and _lies_at(first, second.centre)
 
 
 def _lies_at(entry: _Entry, centre: np.ndarray) -> bool:

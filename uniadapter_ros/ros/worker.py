@@ -69,7 +69,7 @@ class Worker:
             scene = classifier.find(frame)
             predictions = classifier.follow(scene, hurry=self._is_time_to_answer)
             self.inbox.note_answered()
-            self._recent.add(frame, predictions)
+            self._recent.add(frame, predictions, into)
             if self._stopped:
                 return
             with counters.timing("publish"):
