@@ -142,6 +142,15 @@ def test_frames_with_no_fixed_frame_leave_the_memory_alone(make, frame):
     assert places(classifier) == before and not set(ids.values()) & set(camera.ids.values())
 
 
+def test_a_pose_that_is_out_of_date_leaves_the_memory_alone(make):
+    classifier = make()
+    camera = toured(classifier)
+    before = places(classifier)
+    late = replace(camera.pose(), translation=np.array([1, 1, 1.2]), exact=False)
+    classifier.observe(Frame([camera.cloud(ROOM)], round(camera.seconds * 1e9), "optical", late))
+    assert places(classifier) == before and len(classifier.objects()) == 3
+
+
 def test_what_was_seen_in_odom_moves_into_the_map_when_the_robot_is_localised(make):
     classifier = make()
     camera = toured(classifier, frame="odom")

@@ -212,3 +212,18 @@ def test_messages_are_read_as_rosbags_reads_them(entries, little_endian, data):
 def test_a_count_that_the_message_cannot_hold_is_refused():
     with pytest.raises(ValueError, match="cut short"):
         read_transforms(b"\0\1\0\0" + struct.pack("<I", 2**32 - 1) + bytes(200))
+
+
+def test_a_late_transform_is_exact_only_while_its_link_stands_still():
+    still, driving, turning = TransformTree(), moving(), TransformTree()
+    for seconds in (100, 101, 102):
+        link(still, "odom", "camera", seconds, x=5)
+        link(turning, "odom", "camera", seconds, yaw=seconds / 5)
+    late = round(102.5 * SECOND)
+    assert [tree.pose("camera", late).exact for tree in (still, driving, turning)] == [True, False, False]
+    assert (
+        driving.pose("camera", round(102.01 * SECOND)).exact and not still.pose("camera", 110 * SECOND).exact
+    )
+    assert still.between("camera", "odom", late).translation[0] == 5
+    with pytest.raises(ValueError, match="not known for the time"):
+        driving.between("camera", "odom", late)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import count
 
 import rclpy
+from rclpy.duration import Duration
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
@@ -20,7 +21,7 @@ def main() -> None:
     rclpy.init()
     node = Node("demo_scene")
     publishers = {
-        "/tf": node.create_publisher(TFMessage, "/tf", 10),
+        "/tf": node.create_publisher(TFMessage, "/tf", 1),
         "/objects": node.create_publisher(PointCloud2, "objects", 2),
     }
     start = time.time()
@@ -32,6 +33,8 @@ def main() -> None:
             if record.topic not in publishers:
                 return  # the truth ends each frame
             publishers[record.topic].publish(serialized(record.message))
+            # Or the large cloud could push its transform out of the transport's buffer.
+            publishers["/tf"].wait_for_all_acked(Duration(seconds=1 / RATE))
 
     node.create_timer(1 / RATE, publish)
     with suppress(KeyboardInterrupt, ExternalShutdownException):

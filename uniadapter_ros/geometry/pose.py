@@ -18,6 +18,7 @@ class Pose:
     translation: np.ndarray = field(default_factory=lambda: np.zeros(3))
     frame: str = ""
     in_map: "Pose | None" = None  # the same sensor in a frame that outlasts `frame`, as map does odom
+    exact: bool = True  # not if it rests on a transform from before the sensor moved on
 
     def __post_init__(self) -> None:
         rotation = np.asarray(self.rotation, np.float64)

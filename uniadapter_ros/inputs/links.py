@@ -1,7 +1,8 @@
 """One link of the transform tree: where a frame has been in its parent, kept as tf2 keeps it."""
 
+import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -10,6 +11,7 @@ SECOND = 10**9
 HISTORY = 10 * SECOND  # tf2's default
 TOLERANCE = SECOND  # a transform this near to the time asked for is taken as current
 _SPACING = SECOND // 100  # a faster stream is thinned to this
+_ARM = 1.0  # metres
 _MAX_SAMPLES = 2_000
 _RESTART_SAMPLES = 10  # so many old stamps, rising and in a row, mean that time has started again
 
@@ -24,6 +26,7 @@ class Step:
     parent: str
     matrix: np.ndarray  # 4 x 4, from child to parent
     lag: int  # nanoseconds by which the newest sample is older than that time; 0 if the link is current
+    slip: float = 0.0  # metres by which a point at arm's length may have moved on since the newest sample
 
 
 class Link:
@@ -61,7 +64,7 @@ class Link:
             return _step(samples[-1], lag=stamp - samples[-1][0])
         after = bisect_left(samples, (stamp,))
         if after == len(samples):
-            return _step(samples[-1])
+            return replace(_step(samples[-1]), slip=_slip(samples, stamp))
         if after == 0 or samples[after][0] == stamp:
             return _step(samples[after])
         return _step(_between(samples[after - 1], samples[after], stamp))
@@ -107,6 +110,16 @@ class Link:
 
 def _reaches(samples: list[Sample], stamp: int) -> bool:
     return samples[0][0] - TOLERANCE <= stamp <= samples[-1][0] + TOLERANCE
+
+
+def _slip(samples: list[Sample], stamp: int) -> float:
+    """If the link has gone on until `stamp` as between its last two samples."""
+    if len(samples) < 2:
+        return 0.0
+    (earlier, _, start), (latest, _, end) = samples[-2:]
+    cosine = abs(sum(a * b for a, b in zip(start[3:], end[3:], strict=True)))
+    turn = 2 * math.acos(min(cosine / math.hypot(*start[3:]) / math.hypot(*end[3:]), 1))
+    return (math.dist(start[:3], end[:3]) + _ARM * turn) * (stamp - latest) / (latest - earlier)
 
 
 def _between(older: Sample, newer: Sample, stamp: int) -> Sample:

@@ -21,6 +21,7 @@ _LASTING_FRAMES = ("map", "world")  # they mean the same after a restart
 _ROBOT_FRAMES = ("base_footprint", "base_link")
 TRANSFORM_WAIT = 0.1  # seconds that a cloud waits for its transform
 _NO_WAIT_AFTER_MISS = 1.0  # seconds; transforms that are always late must not slow the clouds
+_MOST_SLIP = 0.02  # metres by which a pose may be out for want of a newer transform, and count as exact
 _QUATERNION_TOLERANCE = 0.01  # of the squared length, as in tf2
 _SWEEP_FRAMES = 1000  # so many new frames bring on a sweep, as does the passing of HISTORY
 _SWEEPS_IN_USE = 60  # sweeps that a silent link outlasts once a cloud has needed it
@@ -47,7 +48,8 @@ class _Route:
     steps: dict[str, Step] = field(default_factory=dict)  # by child
 
     def pose(self, in_map: Pose | None = None) -> Pose:
-        return Pose(self.matrix[:3, :3], self.matrix[:3, 3], self.target, in_map)
+        exact = sum(step.slip for step in self.steps.values()) <= _MOST_SLIP
+        return Pose(self.matrix[:3, :3], self.matrix[:3, 3], self.target, in_map, exact)
 
     @property
     def stale(self) -> dict[str, Step]:
@@ -131,7 +133,7 @@ class TransformTree:
             # Places are better taken in a frame that is current, even one that moves with the robot.
             route = next((each for each in self._routes(frame, stamp, gravity_frame) if not each.stale), best)
         matrix = _levelled(route.matrix, up=best.matrix[2, :3])
-        return Location(Pose(matrix[:3, :3], matrix[:3, 3], route.target), _staleness(best))
+        return Location(Pose(matrix[:3, :3], matrix[:3, 3], route.target, exact=False), _staleness(best))
 
     def between(self, frame: str, target: str, stamp: int, wait: float = 0) -> Pose:
         """The pose of `frame` in any other. As in tf2, it raises if that is not known for this time."""
@@ -140,7 +142,7 @@ class TransformTree:
         location = self.locate(frame, stamp, target, wait)
         if location.pose is None:
             raise CloudError(f"no transform from '{frame}' to '{target}' has come on /tf or /tf_static")
-        if location.warning:
+        if not location.pose.exact:
             raise CloudError(
                 f"the transform from '{frame}' to '{target}' is not known for the time of the frame. Check "
                 "that it is still published, and that it shares the sensor's clock (use_sim_time)"

@@ -25,7 +25,7 @@ def is_placed(scene: Scene, settings: Settings) -> bool:
         upright = np.array_equal(pose.rotation, np.eye(3))
         if not (upright and is_gravity_frame(pose.frame, settings.gravity_frame)):
             return False
-    return not frame.warning and (pose.in_map is not None or not moves_with_robot(pose.frame))
+    return pose.exact and (pose.in_map is not None or not moves_with_robot(pose.frame))
 
 
 @dataclass
