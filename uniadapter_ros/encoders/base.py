@@ -25,6 +25,9 @@ from uniadapter_ros.vocabulary.classes import class_key
 Clouds = Sequence[np.ndarray] | np.ndarray
 Viewpoints = Sequence[np.ndarray | None]
 
+_USUAL_TEMPERATURE = 0.01  # CLIP's
+_HASHED_VALUES = 1021  # of each tensor, roughly
+
 _log = logging.getLogger(__name__)
 
 
@@ -52,7 +55,7 @@ class Encoder(ABC):
         self.fingerprint = _fingerprint(model.name, checkpoint.tensors)
         self.known_classes = checkpoint.class_embeddings
         # softmax(cosines / temperature) is a probability.
-        self.temperature: float = checkpoint.facts.get("temperature", 0.01)
+        self.temperature: float = checkpoint.facts.get("temperature", _USUAL_TEMPERATURE)
         # The only classes that a supervised encoder knows; empty for an open vocabulary.
         self.trained_on = frozenset(map(class_key, checkpoint.facts.get("classes", ())))
         self.known_templates = tuple(checkpoint.facts.get("templates", ()))
@@ -158,5 +161,5 @@ def _fingerprint(name: str, tensors: Mapping[str, Tensor]) -> str:
     total = hashlib.sha256(name.encode())
     for key in sorted(tensors):
         values = tensors[key].flatten()
-        total.update(values[:: max(1, len(values) // 1021)].half().numpy().tobytes())
+        total.update(values[:: max(1, len(values) // _HASHED_VALUES)].half().numpy().tobytes())
     return total.hexdigest()[:16]

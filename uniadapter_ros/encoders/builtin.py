@@ -23,7 +23,7 @@ def read(model: Model, checkpoint: str) -> Checkpoint:
 
 
 class BuiltinEncoder(Encoder):
-    """Always float32: it is too small to gain from half precision."""
+    """The small supervised point network. It is always float32, being too small to gain from less."""
 
     def __init__(self, model: Model, checkpoint: Checkpoint, settings: Settings) -> None:
         super().__init__(model, checkpoint, settings)

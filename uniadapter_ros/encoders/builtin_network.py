@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from uniadapter_ros.geometry.sampling import farthest_points
 from uniadapter_ros.support.numerics import by_axis, kernel
 
-CENTRES = 160
+CENTRES = 160  # points at which the local shape is described
 RADII = (0.14, 0.32, 4.0)  # the last takes in the whole object
 FEATURES = 3 + 10 * len(RADII)
-NEIGHBOURS = 12
+NEIGHBOURS = 12  # that a token pools
 _INVERSE_SQUARES = (1 / np.square(RADII)).astype(np.float32)
 
 
@@ -59,7 +59,8 @@ def _local_moments(axes: np.ndarray, centres: np.ndarray, inverses: np.ndarray, 
 
 def describe(clouds: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
     """The network's input for unit-sphere clouds: centres [B, C, 3] and features [B, C, F]."""
-    centres, features = [], []
+    centres = []
+    features = []
     for cloud in clouds:
         xyz = np.ascontiguousarray(cloud[:, :3], np.float32)
         centres.append(xyz[farthest_points(xyz, CENTRES, -1.0)])
@@ -93,7 +94,8 @@ class _Abstraction(nn.Module):
         x, y, z = xyz.flatten(0, 1)[near].unbind(-1)
         cx, cy, cz = centres[:, :, None].unbind(-1)
         outward = torch.hypot(cx, cy) + 1e-9
-        u, v = (cx * x + cy * y) / outward, (cx * y - cy * x) / outward
+        u = (cx * x + cy * y) / outward
+        v = (cx * y - cy * x) / outward
         length = torch.hypot(u, v) + 1e-9
         offset = [4 * (u - outward), 4 * v, 4 * (z - cz)]
         place = [*offset, u / length, v / length, outward.expand_as(u), cz.expand_as(u)]
@@ -113,7 +115,7 @@ class BuiltinNetwork(nn.Module):
         self.head = nn.Sequential(_dense(1024, 512), nn.Dropout(0.3), nn.Linear(512, dimension))
 
     def tokens(self, xyz: Tensor, features: Tensor) -> Tensor:
-        """[B, 16, 512]."""
+        """The [B, 16, 512] tokens of [B, C, 3] centres and their [B, C, F] features."""
         tokens = self.stem(features.flatten(0, 1))
         for level in self.levels:
             xyz, tokens = level(xyz, tokens)

@@ -98,7 +98,8 @@ def _ulip(size: str, variant: str, **facts: Any) -> PatchModel:
     return _published(f"ulip2-{size}", "SFXX/ulip", path, **facts)
 
 
-_XYZ, _XYZRGB = "8k-xyz-pc-slip_vit_b-objaverse", "10k-xyzrgb-pc-vit_g-objaverse_shapenet"
+_XYZ = "8k-xyz-pc-slip_vit_b-objaverse"
+_XYZRGB = "10k-xyzrgb-pc-vit_g-objaverse_shapenet"
 PUBLISHED = (
     _uni3d("ti", width=192, depth=12, heads=3, hidden=512),
     _uni3d("s", width=384, depth=12, heads=6, hidden=1024),

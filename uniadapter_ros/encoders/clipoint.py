@@ -17,7 +17,9 @@ from uniadapter_ros.encoders.embedding import Embedding
 from uniadapter_ros.encoders.views import ImageTower
 from uniadapter_ros.settings import Settings
 
-PROMPTS, PROMPT_WIDTH = 4, 512
+PROMPTS = 4  # tokens
+PROMPT_WIDTH = 512
+_TOKEN_SCALE = 0.02  # the deviation of a token embedding's entries
 
 
 def entropy(probabilities: Tensor) -> Tensor:
@@ -32,10 +34,9 @@ def confident_views(logits: Tensor) -> Tensor:
 
 
 def stacked(clouds: list[np.ndarray]) -> Tensor:
-    """[B, 1024, 3]; a smaller cloud repeats its points."""
-    return torch.from_numpy(
-        np.stack([np.resize(cloud[:, :3], (FINETUNED.points, 3)) for cloud in clouds])
-    ).float()
+    """The clouds as one [B, 1024, 3] batch; a smaller cloud repeats its points."""
+    resized = [np.resize(cloud[:, :3], (FINETUNED.points, 3)) for cloud in clouds]
+    return torch.from_numpy(np.stack(resized)).float()
 
 
 class PromptBlock(nn.Module):
@@ -47,22 +48,19 @@ class PromptBlock(nn.Module):
         self.attention = nn.MultiheadAttention(
             PROMPT_WIDTH, 8, kdim=knowledge, vdim=knowledge, batch_first=True
         )
-        self.up, self.down = (
-            nn.Linear(PROMPT_WIDTH, 8 * PROMPT_WIDTH),
-            nn.Linear(4 * PROMPT_WIDTH, PROMPT_WIDTH),
-        )
+        self.up = nn.Linear(PROMPT_WIDTH, 8 * PROMPT_WIDTH)
+        self.down = nn.Linear(4 * PROMPT_WIDTH, PROMPT_WIDTH)
         self.out = nn.Linear(PROMPT_WIDTH, outputs, bias=False)
         nn.init.zeros_(self.out.weight)
 
     def forward(self, query: Tensor, knowledge: Tensor) -> Tensor:
         """[P, 512] and [B, T, knowledge] -> [B, P, outputs]."""
         keys = self.norms[1](knowledge)
-        mixed = self.attention(
-            self.norms[0](query).expand(len(keys), -1, -1), keys, keys, need_weights=False
-        )[0]
+        queries = self.norms[0](query).expand(len(keys), -1, -1)
+        mixed, _ = self.attention(queries, keys, keys, need_weights=False)
         gate, value = self.up(self.norms[2](mixed)).chunk(2, -1)
         # Scaled to the size of a token embedding, so that one optimiser step cannot swamp the rest.
-        return 0.02 * self.out(mixed + self.down(functional.gelu(gate) * value))
+        return _TOKEN_SCALE * self.out(mixed + self.down(functional.gelu(gate) * value))
 
 
 def _mlp(*widths: int) -> nn.Sequential:
@@ -77,7 +75,8 @@ class _Transform(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.points, self.pooled = _mlp(channels, 64, 128, 256), _mlp(256, 128)
+        self.points = _mlp(channels, 64, 128, 256)
+        self.pooled = _mlp(256, 128)
         self.out = nn.Linear(128, channels**2, bias=False)
         nn.init.zeros_(self.out.weight)
 
@@ -95,8 +94,11 @@ class PointNet(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.align_points, self.align_features = _Transform(3), _Transform(64)
-        self.early, self.late, self.head = _mlp(3, 64), _mlp(64, 128, 1024), _mlp(1024, 256, PROMPT_WIDTH)
+        self.align_points = _Transform(3)
+        self.align_features = _Transform(64)
+        self.early = _mlp(3, 64)
+        self.late = _mlp(64, 128, 1024)
+        self.head = _mlp(1024, 256, PROMPT_WIDTH)
 
     def forward(self, xyz: Tensor) -> tuple[Tensor, Tensor]:
         xyz = xyz.take_along_dim(xyz[..., 2:].argsort(dim=1, stable=True), 1)
@@ -114,16 +116,19 @@ class PromptedViews(nn.Module):
     def __init__(self, tower: ImageTower, views: int, size: int) -> None:
         super().__init__()
         self.tower: nn.Module = tower
-        self.size, self.geometry, self.prompts = size, PointNet(), PromptBlock(PROMPT_WIDTH, tower.width)
-        self.query = nn.Parameter(0.02 * torch.randn(PROMPTS, PROMPT_WIDTH))  # shared with the text side
+        self.size = size
+        self.geometry = PointNet()
+        self.prompts = PromptBlock(PROMPT_WIDTH, tower.width)
+        self.query = nn.Parameter(
+            _TOKEN_SCALE * torch.randn(PROMPTS, PROMPT_WIDTH)
+        )  # shared with the text side
         self.register_buffer("axes", view_axes(views), persistent=False)
 
     def forward(self, xyz: Tensor) -> tuple[Tensor, Tensor]:
         tokens, transform = self.geometry(xyz)
         prompts = self.prompts(self.query, tokens).repeat_interleave(len(self.axes), 0)  # Eq. 4
-        return self.tower(depth_maps(xyz, self.axes, self.size), prompts).unflatten(
-            0, (len(xyz), -1)
-        ), transform
+        views = self.tower(depth_maps(xyz, self.axes, self.size), prompts)
+        return views.unflatten(0, (len(xyz), -1)), transform
 
 
 class FinetunedEncoder(Encoder):

@@ -13,7 +13,7 @@ from uniadapter_ros.encoders.base import Encoder
 from uniadapter_ros.encoders.devices import dtype_name, dtypes_to_try, is_out_of_memory
 from uniadapter_ros.encoders.graphs import FixedBatches
 from uniadapter_ros.encoders.int8 import check_kernels
-from uniadapter_ros.encoders.layers import own_buffers
+from uniadapter_ros.encoders.layers import Network, own_buffers
 from uniadapter_ros.errors import ModelError
 
 MIN_COSINE = 0.999  # to float32, on every probe
@@ -35,9 +35,10 @@ def check_agreement(found: np.ndarray, expected: np.ndarray, least_cosine: float
 
 
 class FastEncoder(Encoder):
-    """`fast` says whether any path passed. If none did, the plain one runs."""
+    """An encoder with several paths. `fast` says whether any passed; if none did, the plain one runs."""
 
     fast = False
+    _network: Network
     _graphs: FixedBatches | None = None
 
     @property
@@ -47,13 +48,14 @@ class FastEncoder(Encoder):
 
     @property
     def description(self) -> str:
-        return (
-            super().description
-            + ("" if self.fast else ", plain path")
-            + (", thinned" if self.thinned else "")
-        )
+        parts = [super().description]
+        if not self.fast:
+            parts.append("plain path")
+        if self.thinned:
+            parts.append("thinned")
+        return ", ".join(parts)
 
-    def _choose(self, precision: str, plain: torch.nn.Module, probed: Callable[[], np.ndarray]) -> np.ndarray:
+    def _choose(self, precision: str, plain: Network, probed: Callable[[], np.ndarray]) -> np.ndarray:
         """Settle on a path. `probed` embeds the probes by the present one. Returns their plain embeddings."""
         try:
             self._network = plain.to(self.device)
@@ -65,7 +67,9 @@ class FastEncoder(Encoder):
                 self._try(dtype, probed, expected)
             except (RuntimeError, ModelError) as error:
                 _log.warning("%s does not run in %s: %s", self.model.name, dtype_name(dtype), error)
-                self._network, self._graphs, self.dtype = plain, None, torch.float32
+                self._network = plain
+                self._graphs = None
+                self.dtype = torch.float32
             else:
                 self.fast = True
                 return expected
@@ -75,7 +79,8 @@ class FastEncoder(Encoder):
     def _try(self, dtype: torch.dtype, probed: Callable[[], np.ndarray], expected: np.ndarray) -> None:
         if dtype == torch.int8:
             check_kernels()
-        self._network, self.dtype = self._network.accelerated(dtype), dtype  # type: ignore[operator]
+        self._network = self._network.accelerated(dtype)
+        self.dtype = dtype
         if dtype == torch.int8:
             own_buffers(self._network)
         least = MIN_INT8_COSINE if dtype == torch.int8 else MIN_COSINE

@@ -15,7 +15,8 @@ from uniadapter_ros.errors import ModelError
 
 _SPAN = 16  # channels that are rotated together
 _ROTATION = torch.from_numpy(hadamard(_SPAN) / _SPAN**0.5).float()
-_SIGNED, _UNSIGNED = 127, 255  # the largest value of a byte
+_SIGNED = 127  # the largest value of a byte
+_UNSIGNED = 255
 _ZERO = 128  # the unsigned byte that stands for a signed zero
 _HALF = torch.tensor(0.5)  # added, it makes truncation round
 _TINY = 1e-20  # the least step, so that zeros divide
@@ -96,7 +97,7 @@ def check_kernels() -> None:
 
 
 def _least_seconds(action: Callable[[], object], rounds: int = 8) -> float:
-    """Of this thread's own time, to which other work on the machine adds little."""
+    """The quickest of several runs, in this thread's own time, to which other work adds little."""
     times = []
     for _ in range(rounds):
         start = time.thread_time()

@@ -34,7 +34,8 @@ class Weights:
     """A view of a checkpoint below a key prefix."""
 
     def __init__(self, lookup: Lookup, prefix: str = "") -> None:
-        self._lookup, self._prefix = lookup, prefix
+        self._lookup = lookup
+        self._prefix = prefix
 
     def __truediv__(self, name: str) -> "Weights":
         return Weights(self._lookup, f"{self._prefix}{name}.")
@@ -95,6 +96,14 @@ class Product(nn.Module):
         return functional.linear(x, self.weight)
 
 
+class Network(nn.Module):
+    """A whole forward pass, as built in plain float32."""
+
+    def accelerated(self, dtype: torch.dtype) -> "Network":
+        """A faster copy, whose large products are in `dtype`."""
+        raise NotImplementedError
+
+
 def shared_copy(network: Layer) -> Layer:
     """A copy whose layers can be replaced. It shares the original's buffers."""
     return copy.deepcopy(network, {id(buffer): buffer for buffer in network.buffers()})
@@ -146,7 +155,9 @@ class Block(nn.Module):
         self, heads: int, norms: list[nn.LayerNorm], qkv: Dense, out: Dense, mlp: list[nn.Module]
     ) -> None:
         super().__init__()
-        self.heads, self.qkv, self.out = heads, qkv, out
+        self.heads = heads
+        self.qkv = qkv
+        self.out = out
         self.norm1, self.norm2 = norms
         self.mlp = nn.Sequential(*mlp)
 
@@ -161,7 +172,8 @@ class Block(nn.Module):
         """
         q, k, v = self.heads_of(self.qkv(self.norm1(x)))
         if first_only:
-            x, q = x[:, :1], q[:, :, :1]
+            x = x[:, :1]
+            q = q[:, :, :1]
         mixed = functional.scaled_dot_product_attention(q, k, v, None if bias is None else bias.to(q.dtype))
         x = x + self.out(mixed.transpose(1, 2).flatten(2))
         return x + self.mlp(self.norm2(x))

@@ -12,14 +12,15 @@ _BLOCK = "0.norm 1.norm 0.fn.to_qkv 0.fn.to_out.0 1.fn.net.0 1.fn.net.3"
 
 
 class OpenShape(PatchTransformer):
-    """Sampling starts at point 0, where the authors' starts at random, so results repeat."""
+    """The network. Its sampling starts at point 0, and not at random as the authors', so results repeat."""
 
     excluded = -1.0
 
     def __init__(self, model: PatchModel, weights: Weights) -> None:
         head: nn.Module = nn.Identity()
         if model.dimension != model.width:
-            head, weights = weights.dense("proj", model.width, model.dimension), weights / "ppat"
+            head = weights.dense("proj", model.width, model.dimension)
+            weights = weights / "ppat"
         channels = 256 if model.name == "openshape-vitg14" else 128
         sizes = model.width, model.hidden, model.heads
         blocks = [

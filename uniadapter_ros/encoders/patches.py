@@ -14,7 +14,8 @@ def group(points: Tensor, centres: Tensor, size: int, radius: float | None) -> T
     With no radius, the nearest points. With one, the first in input order that lie within it, a
     short group repeating its first member.
     """
-    xyz, count = points[..., :3], points.shape[1]
+    xyz = points[..., :3]
+    count = points.shape[1]
     # The centre's own squared length is left out: it does not change the order.
     distances = torch.baddbmm(xyz.square().sum(-1)[:, None], centres, xyz.transpose(1, 2), alpha=-2)
     if radius is None:
@@ -50,6 +51,14 @@ def _rows(layers: nn.Module, groups: Tensor) -> Tensor:
     return layers(groups.flatten(0, 1)).unflatten(0, groups.shape[:2])
 
 
+def _with_norm(layers: nn.Sequential, number: int) -> Dense:
+    """The linear layer with this number and the batch norm after it, as one layer."""
+    dense = layers[number]
+    norm = layers[number + 1]
+    assert isinstance(dense, Dense) and isinstance(norm, nn.BatchNorm1d)
+    return dense.then(norm)
+
+
 class TwoStagePointNet(PatchNetwork):
     """Point-BERT's patch encoder, used by Uni3D and ULIP-2."""
 
@@ -68,8 +77,10 @@ class TwoStagePointNet(PatchNetwork):
         return _rows(self.second, torch.cat([own.amax(1, True).expand_as(own), own], -1)).amax(1)
 
     def folded(self) -> PatchNetwork:
-        (entry, entry_norm, _, widen), (mix, mix_norm, _, final) = self.first, self.second
-        return _FoldedTwoStage(entry.then(entry_norm), widen, mix.then(mix_norm), final)  # type: ignore[arg-type, operator]
+        *_, widen = self.first
+        *_, final = self.second
+        assert isinstance(widen, Dense) and isinstance(final, Dense)
+        return _FoldedTwoStage(_with_norm(self.first, 0), widen, _with_norm(self.second, 0), final)
 
 
 class _FoldedTwoStage(_Chunked):
@@ -109,7 +120,7 @@ class SetAbstraction(PatchNetwork):
         return _rows(self.layers, groups).amax(1)
 
     def folded(self) -> PatchNetwork:
-        return _FoldedAbstraction(*(self.layers[n].then(self.layers[n + 1]) for n in (0, 3, 6)))  # type: ignore[operator]
+        return _FoldedAbstraction(*(_with_norm(self.layers, n) for n in (0, 3, 6)))
 
 
 class _FoldedAbstraction(_Chunked):
@@ -119,7 +130,8 @@ class _FoldedAbstraction(_Chunked):
     def __init__(self, entry: Dense, middle: Dense, final: Dense) -> None:
         super().__init__()
         self.entry = entry
-        self.middle, self.final = Product(middle.weight), Product(final.weight)
+        self.middle = Product(middle.weight)
+        self.final = Product(final.weight)
         self.register_buffer("middle_bias", middle.bias)
         self.register_buffer("bias", final.bias)
 

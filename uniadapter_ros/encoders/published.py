@@ -62,11 +62,9 @@ def read(model: PatchModel, checkpoint: str) -> Checkpoint:
         return Checkpoint(str(path), used_tensors(model, lookup_in(tensors)))
     except ModelError as error:
         fitting = [other.name for other in PUBLISHED if _fits(other, tensors)]
-        hint = (
-            f"It fits {fitting[0]}: set encoder to that."
-            if fitting
-            else f"The right file is {model.file.url}"
-        )
+        hint = f"The right file is {model.file.url}"
+        if fitting:
+            hint = f"It fits {fitting[0]}: set encoder to that."
         raise ModelError(f"{path} is not a checkpoint of {model.name}: {error}. {hint}") from error
 
 
@@ -104,7 +102,7 @@ def network_inputs(
         return xyz[farthest_points(xyz, network.model.groups, network.excluded)]
 
     with ThreadPoolExecutor() as pool:
-        centres = list((pool.map if len(clouds) > 1 else map)(sample, range(len(clouds))))
+        centres = [sample(0)] if len(clouds) == 1 else list(pool.map(sample, range(len(clouds))))
     return torch.from_numpy(points), torch.from_numpy(np.stack(centres))
 
 

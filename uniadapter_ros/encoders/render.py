@@ -17,8 +17,17 @@ REACH = 1.7  # the longest triangle edge, in distances to the last neighbour
 CLOSE = 0.3  # the radius of holes that are filled, in the same unit
 FILL = 0.75  # of the picture's width
 BLUR = 3.5  # of the surface normals, in pixels
-BASE, AMBIENT, DEPTH_SHADE = 0.8, 0.5, 0.55
-COLOUR_SHADE, EXPOSE = 0.7, 0.9
+BASE = 0.8  # the grey of a cloud with no colour
+AMBIENT = 0.5  # the share of the light that comes from all sides
+DEPTH_SHADE = 0.55  # how much darker the furthest point is
+COLOUR_SHADE = 0.7  # how much of the shading a coloured surface gets
+EXPOSE = 0.9  # the level that a dark cloud's highlights are raised towards
+_WIDEST_HOLE = 15  # pixels that are closed
+_NEUTRAL_SHADE = 0.7  # which leaves a colour as it is
+_COLOUR_BLUR = 0.7  # pixels
+_EDGE_BLUR = 1.2  # pixels
+_EDGE_START = 0.15  # the blurred coverage at which the outline begins,
+_EDGE_WIDTH = 0.3  # and over which it becomes opaque
 _EMPTY = 1e9
 _NO_AREA = 1e-6  # square pixels
 _MARGIN = 18  # pixels around the object that the blurs can reach
@@ -53,7 +62,8 @@ class Surface:
         left, top = np.maximum(pixels.min(0)[:2].astype(int) - _MARGIN, 0)
         right, bottom = pixels.max(0)[:2].astype(int) + _MARGIN
         # Close the pinholes that random sampling leaves.
-        depth = ndimage.grey_opening(depth[top:bottom, left:right], min(2 * int(CLOSE * spacing) + 1, 15))
+        hole = min(2 * int(CLOSE * spacing) + 1, _WIDEST_HOLE)
+        depth = ndimage.grey_opening(depth[top:bottom, left:right], hole)
         covered = depth < _EMPTY
         rows, columns = ndimage.distance_transform_edt(~covered, return_distances=False, return_indices=True)
         nearest_covered = rows * depth.shape[1] + columns
@@ -64,9 +74,10 @@ class Surface:
             places = np.column_stack([columns + left, rows + top, depth[covered]])
             paint = np.zeros((3, depth.size), np.float32)
             paint[:, covered.ravel()] = self._colours(((places - size / 2) / scale + middle) @ axes).T
-            colour = ndimage.gaussian_filter(paint.take(nearest_covered, 1), (0, 0.7, 0.7))
-            colour *= 1 + COLOUR_SHADE * (shade - 0.7)
-        opacity = np.clip((ndimage.gaussian_filter(covered.astype(np.float32), 1.2) - 0.15) / 0.3, 0, 1)
+            colour = ndimage.gaussian_filter(paint.take(nearest_covered, 1), (0, _COLOUR_BLUR, _COLOUR_BLUR))
+            colour *= 1 + COLOUR_SHADE * (shade - _NEUTRAL_SHADE)
+        coverage = ndimage.gaussian_filter(covered.astype(np.float32), _EDGE_BLUR)
+        opacity = np.clip((coverage - _EDGE_START) / _EDGE_WIDTH, 0, 1)
         planes = np.ones((3, size, size), np.float32)
         planes[:, top:bottom, left:right] = np.clip(opacity * colour + 1 - opacity, 0, 1)
         return planes.transpose(1, 2, 0)

@@ -16,10 +16,11 @@ STYLE = Path(__file__).with_name("style.safetensors")
 MEASURED_ON = "84da77759a756f3d"  # the fingerprint of siglip-views
 COLOUR_CENTRING = 0.6  # coloured pictures are nearer to photographs, so part of their mean stays
 LOGIT_SPREAD = 1.8  # of every class's logit over unrelated shapes
+_LOGIT_SCALE = 100  # from cosines to logits
 
 
 class Style:
-    """Changes nothing for an image model other than the one it was measured on."""
+    """The look of our renderings to one image model. For any other, it changes nothing."""
 
     def __init__(self, fingerprint: str) -> None:
         self.applies = fingerprint == MEASURED_ON
@@ -30,22 +31,20 @@ class Style:
         if not self.applies:
             return embeddings
         axis = unit(self._arrays["grey"])
-        centred = embeddings - coloured * COLOUR_CENTRING * self._arrays["coloured"]
+        centring = COLOUR_CENTRING if coloured else 0.0
+        centred = embeddings - centring * self._arrays["coloured"]
         return unit(centred - np.outer(centred @ axis, axis))
 
     def classes(self, embeddings: np.ndarray) -> np.ndarray:
         """[K, d] unit class embeddings whose scores all spread alike."""
         if not self.applies or len(embeddings) < 2:
             return embeddings
-        axis, spread = unit(self._arrays["grey"]), self._arrays["spread"].astype(np.float32)
+        axis = unit(self._arrays["grey"])
+        spread = self._arrays["spread"].astype(np.float32)
         own = embeddings - embeddings.mean(0)
         own -= np.outer(own @ axis, axis)
-        own *= (
-            LOGIT_SPREAD
-            / 100
-            * np.linalg.norm(spread)
-            / (np.linalg.norm(own @ spread.T, axis=1, keepdims=True) + 1e-6)
-        )
+        wanted = LOGIT_SPREAD / _LOGIT_SCALE * np.linalg.norm(spread)
+        own *= wanted / (np.linalg.norm(own @ spread.T, axis=1, keepdims=True) + 1e-6)
         # The rest of the unit length goes along the axis that no view has a part in.
         rest = np.sqrt((1 - (own * own).sum(1)).clip(0))
         return unit(own + np.outer(rest, axis)).astype(np.float32)

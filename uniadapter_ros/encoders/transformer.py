@@ -7,12 +7,12 @@ from torch import Tensor, nn
 
 from uniadapter_ros.encoders.base import part_tokens
 from uniadapter_ros.encoders.catalog import PatchModel
-from uniadapter_ros.encoders.layers import Block, Weights, lower, shared_copy
+from uniadapter_ros.encoders.layers import Block, Network, Weights, lower, shared_copy
 from uniadapter_ros.encoders.merging import Merger
 from uniadapter_ros.encoders.patches import PatchNetwork, TwoStagePointNet, group
 
 
-class PatchTransformer(nn.Module):
+class PatchTransformer(Network):
     """Groups -> tokens -> blocks -> embedding. As built, it is the plain float32 forward pass."""
 
     excluded = 1e-3  # pointnet2_ops never picks a centre this near the origin (squared)
@@ -25,7 +25,9 @@ class PatchTransformer(nn.Module):
         self, model: PatchModel, patches: PatchNetwork, class_token: Tensor, blocks: list[Block]
     ) -> None:
         super().__init__()
-        self.model, self.patches, self.blocks = model, patches, nn.ModuleList(blocks)
+        self.model = model
+        self.patches = patches
+        self.blocks = nn.ModuleList(blocks)
         self.register_buffer("class_token", class_token)
         self._trimmed = False
 
@@ -67,7 +69,8 @@ class PatchTransformer(nn.Module):
     def accelerated(self, dtype: torch.dtype) -> "PatchTransformer":
         """A folded copy whose large products are in `dtype`. Unchanged tensors are shared."""
         fast = shared_copy(self)
-        fast.patches, fast._trimmed = fast.patches.folded(), True
+        fast.patches = fast.patches.folded()
+        fast._trimmed = True
         lower(fast.patches, dtype)
         lower(fast.blocks, dtype)
         return fast

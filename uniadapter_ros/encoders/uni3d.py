@@ -11,7 +11,10 @@ _EPS = 1e-6
 
 
 def _block(model: PatchModel, weights: Weights) -> Block:
-    width, hidden, attention, mlp = model.width, model.hidden, weights / "attn", weights / "mlp"
+    width = model.width
+    hidden = model.hidden
+    attention = weights / "attn"
+    mlp = weights / "mlp"
     feed: list[nn.Module]
     if model.name in ("uni3d-b", "uni3d-l"):
         qkv = side_by_side(*(attention.dense(f"{x}_proj", width, width, x != "k") for x in "qkv"))

@@ -39,10 +39,11 @@ def read(model: Model, checkpoint: str) -> Checkpoint:
     """The image half of a model on the hub or in a folder."""
     assert isinstance(model.text, TransformersText)
     folder = Path(checkpoint).expanduser()
-    source = str(folder.resolve()) if checkpoint and folder.is_dir() else checkpoint or model.text.source
-    config, state = _weights(
-        hub.model_folder(source, _WRONG_MODEL if checkpoint else _ADVICE), not checkpoint
-    )
+    source = checkpoint or model.text.source
+    if checkpoint and folder.is_dir():
+        source = str(folder.resolve())
+    advice = _WRONG_MODEL if checkpoint else _ADVICE
+    config, state = _weights(hub.model_folder(source, advice), is_default=not checkpoint)
     tensors = {k: t for k, t in state.items() if k.startswith(("vision_model.", "visual_projection."))}
     # Two folders of one name may hold different models, whose class embeddings must not be mixed.
     marks = state["text_model.final_layer_norm.weight"].double().sum().item()
@@ -103,10 +104,8 @@ class ImageTower(torch.nn.Module):
         with self.vision_model.embeddings.register_forward_hook(
             lambda _, __, tokens: None if prompts is None else torch.cat([tokens, prompts], 1)
         ):
-            pooled = self.vision_model(
-                (pictures - mean) / deviation, interpolate_pos_encoding=True
-            ).pooler_output
-        return functional.normalize(self.visual_projection(pooled).float())
+            output = self.vision_model((pictures - mean) / deviation, interpolate_pos_encoding=True)
+        return functional.normalize(self.visual_projection(output.pooler_output).float())
 
 
 class ViewsEncoder(FastEncoder):

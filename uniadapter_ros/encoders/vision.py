@@ -8,7 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from uniadapter_ros.encoders.layers import Block, Dense, Lookup, Weights, lower, shared_copy, side_by_side
+from uniadapter_ros.encoders.layers import (
+    Block,
+    Dense,
+    Lookup,
+    Network,
+    Weights,
+    lower,
+    shared_copy,
+    side_by_side,
+)
 from uniadapter_ros.encoders.merging import Merger
 from uniadapter_ros.support import hub
 
@@ -33,7 +42,7 @@ def vision_network(config: Config, lookup: Lookup, size: int) -> "VisionTransfor
     return family(config, Weights(lookup), size).requires_grad_(False)
 
 
-class VisionTransformer(nn.Module):
+class VisionTransformer(Network):
     """[B, 3, S, S] pictures from 0 to 1 -> [B, d] unit embeddings."""
 
     class_tokens = 0
@@ -43,7 +52,9 @@ class VisionTransformer(nn.Module):
     def __init__(self, config: Config, weights: Weights, size: int, patch_bias: bool) -> None:
         super().__init__()
         sizes = config["vision_config"]
-        self.width, self.patch, self.size = sizes["hidden_size"], sizes["patch_size"], size
+        self.width = sizes["hidden_size"]
+        self.patch = sizes["patch_size"]
+        self.size = size
         layers = [weights / f"encoder.layers.{n}" for n in range(sizes["num_hidden_layers"])]
         self.blocks = nn.ModuleList(_block(sizes, layer) for layer in layers)
         self.norm = _norm(sizes, weights, "post_layernorm")
@@ -73,7 +84,8 @@ class VisionTransformer(nn.Module):
         patches = self.patches((pictures - mean) / deviation)
         positions = self.positions[self.class_tokens :]
         if kept is not None:
-            patches, positions = patches[:, kept], positions[kept]
+            patches = patches[:, kept]
+            positions = positions[kept]
         x = self._entered(self.lift(patches) + positions)
         bias = None
         for n, block in enumerate(self.blocks):
@@ -131,7 +143,8 @@ class Siglip(VisionTransformer):
 
     def __init__(self, config: Config, weights: Weights, size: int) -> None:
         super().__init__(config, weights / "vision_model", size, patch_bias=True)
-        sizes, width = config["vision_config"], self.width
+        sizes = config["vision_config"]
+        width = self.width
         head = weights / "vision_model.head"
         by_head = 3, sizes["num_attention_heads"], -1
         query, key, value = head.tensor("attention.in_proj_weight", 3 * width, width).unflatten(0, by_head)
@@ -176,7 +189,8 @@ def _norm(sizes: Config, weights: Weights, name: str) -> nn.LayerNorm:
 
 
 def _mlp(sizes: Config, weights: Weights) -> list[nn.Module]:
-    width, hidden = sizes["hidden_size"], sizes["intermediate_size"]
+    width = sizes["hidden_size"]
+    hidden = sizes["intermediate_size"]
     activation = _activation(sizes["hidden_act"])
     return [weights.dense("mlp.fc1", width, hidden), activation, weights.dense("mlp.fc2", hidden, width)]
 
