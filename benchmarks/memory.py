@@ -22,6 +22,7 @@ WALKS = {
     "objects only": Walk(),
     "with the background": Walk(background=True),
     "a third of the frames": Walk(steps=20),
+    "poses 2 cm off": Walk(pose_error=0.02),
     "poses 4 cm off": Walk(pose_error=0.04),
 }
 
