@@ -1,12 +1,14 @@
 """The demo, replay, installation and the launch file."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import class_folders, command, copy_source, shape
 
@@ -21,7 +23,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.full
-def test_the_demo_names_the_room(tmp_path):
+def test_the_demo_names_teaches_finds_and_adapts(tmp_path):
     pytest.importorskip("rclpy")
     picture = tmp_path / "demo.png"
     run = subprocess.run(
@@ -32,7 +34,11 @@ def test_the_demo_names_the_room(tmp_path):
     )
     assert run.returncode == 0 and "Traceback" not in run.stderr, run.stderr
     named = [line.split()[1] for line in run.stdout.splitlines() if line[:1].isdigit()]
-    assert sum(name == placed.name for name, placed in zip(named, ROOM, strict=True)) >= 8
+    *room, before, after = named
+    assert sum(name == placed.name for name, placed in zip(room, ROOM, strict=True)) >= 8
+    assert (before, after) == ("unknown", "cross") and "search red mug\nmug #8 at" in run.stdout
+    plain, adapting = np.array(re.findall(r"(\d+)% +(\d+)%$", run.stdout, re.M), int).T
+    assert adapting[1:].mean() > max(adapting[0], plain.mean()) + 3
     assert picture.stat().st_size > 50_000
 
 
