@@ -11,14 +11,17 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import open3d as o3d
 import PIL.Image
+import rclpy
+from rclpy.executors import ExternalShutdownException
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection3DArray
@@ -128,33 +131,38 @@ class Route:
         return time.perf_counter() - start
 
 
-class Bridge:
-    """Listens to the images in this process, which would otherwise be idle, and publishes clouds."""
+def bridge(namespace: str, intrinsics: np.ndarray, cropped: bool) -> None:
+    """A bridge node, as a process of its own. In the camera's process, its images would not travel."""
+    rclpy.init()
+    node = rclpy.create_node("bridge", namespace=namespace)
+    clouds = node.create_publisher(PointCloud2, "objects", 10)
+    images: dict[str, Any] = {}
 
-    def __init__(self, node: Any, namespace: str, intrinsics: np.ndarray) -> None:
-        self.cropped = False
-        self.clouds = node.create_publisher(PointCloud2, f"{namespace}/objects", 10)
-        self._intrinsics = intrinsics
-        self._images: dict[str, Any] = {}
-        for name in _IMAGES:
-            node.create_subscription(Image, f"{namespace}/{name}", partial(self._hear, name), 10)
+    def hear(name: str, message: Any) -> None:
+        images[name] = message
+        if len(images) == len(_IMAGES):
+            clouds.publish(bridged(images, intrinsics, cropped))
+            images.clear()
 
-    def _hear(self, name: str, message: Any) -> None:
-        self._images[name] = message
-        if len(self._images) == len(_IMAGES):
-            self.clouds.publish(bridged(self._images, self._intrinsics, self.cropped))
-            self._images = {}
+    wait_for(node, clouds.get_subscription_count)
+    for name in _IMAGES:
+        node.create_subscription(Image, name, partial(hear, name), 10)
+    with suppress(ExternalShutdownException):
+        rclpy.spin(node)
 
 
 @contextmanager
-def _second_node(namespace: str, *parameters: str) -> Iterator[None]:
-    """Beside the one of `running_node`, in its domain."""
+def _bridged_node(namespace: str, intrinsics: np.ndarray, cropped: bool, *parameters: str) -> Iterator[None]:
+    """With its bridge, beside the node of `running_node`, in its domain."""
     options = [word for parameter in parameters for word in ("-p", parameter)]
     command = [sys.executable, "-m", "uniadapter_ros.ros", "--ros-args", "-r", f"__ns:={namespace}", *options]
     process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+    bridging = get_context("spawn").Process(target=bridge, args=(namespace, intrinsics, cropped))
+    bridging.start()
     try:
         yield
     finally:
+        bridging.kill()
         process.terminate()
         process.wait(30)
 
@@ -165,7 +173,11 @@ def rows(data: Path) -> Iterator[Row]:
     topics = [f"{name}_topic:={name}" for name in _IMAGES]
     for title, reuse in ("a still scene", "reuse:=true"), ("reuse off", "reuse:=false"):
         common = "encoder:=builtin", reuse
-        with running_node(*common, *topics) as (node, _), _second_node("/bridged", *common):
+        with (
+            running_node(*common, *topics) as (node, _),
+            _bridged_node("/whole", frames[0].intrinsics, False, *common),
+            _bridged_node("/cropped", frames[0].intrinsics, True, *common),
+        ):
             ours, whole, cropped = _medians(node, frames)
         what = f"640 x 480 images with 10 masks, {title}"
         yield Row(what, ours, whole, "an Open3D bridge, sending the labelled cloud")
@@ -174,18 +186,14 @@ def rows(data: Path) -> Iterator[Row]:
 
 def _medians(node: Any, frames: list[Shot]) -> list[float]:
     """Seconds: directly, through the bridge, and through the bridge that crops."""
-    direct = Route(node, "")
-    indirect = Route(node, "/bridged")
-    bridge = Bridge(node, "/bridged", frames[0].intrinsics)
-    wait_for(node, lambda: direct.connected() and bridge.clouds.get_subscription_count())
+    routes = [Route(node, namespace) for namespace in ("", "/whole", "/cropped")]
+    wait_for(node, lambda: all(route.connected() for route in routes))
     time.sleep(1)
     stamps = itertools.count(1)
     times = []
     for shot in frames:
         for number in range(_WARM_UP + _ROUNDS):
-            turn = [direct.time(shot, next(stamps))]
-            for bridge.cropped in (False, True):
-                turn.append(indirect.time(shot, next(stamps)))
+            turn = [route.time(shot, next(stamps)) for route in routes]
             if number >= _WARM_UP:
                 times.append(turn)
     return np.median(times, 0).tolist()

@@ -8,7 +8,7 @@ import numpy as np
 
 from uniadapter_ros.geometry.pose import Pose
 from uniadapter_ros.memory.atlas import Entry
-from uniadapter_ros.memory.fit import DRIFT, GOOD, NESTED, TOUCHING, Fit, box_overlap, fit
+from uniadapter_ros.memory.fit import DRIFT, NESTED, TOUCHING, Fit, box_overlap, fit
 from uniadapter_ros.memory.glance import VACATED, Absence, Glance
 from uniadapter_ros.memory.world import World
 from uniadapter_ros.recognition.recognizer import Recognizer
@@ -152,7 +152,7 @@ class Recall:
             return
         lacking = self._lacking(candidate)
         short = lacking.plain >= _UNEXPLAINED
-        grown = fit.known < GOOD and any(map(self._glance.repeats, entry.seen_from))
+        grown = fit.known < NESTED and any(map(self._glance.repeats, entry.seen_from))
         cut_off = fit.lesser_share < _PARTIAL and lacking.unseen < _UNEXPLAINED
         if not self._is_plausible(track, candidate, surprising=short or grown, cut_off=cut_off):
             refused = candidate._replace(fit=fit._replace(conflict=True, same=False))
