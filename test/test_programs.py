@@ -33,7 +33,7 @@ def test_the_demo_names_teaches_finds_and_adapts(tmp_path):
         timeout=700,
     )
     assert run.returncode == 0 and "Traceback" not in run.stderr, run.stderr
-    named = [line.split()[1] for line in run.stdout.splitlines() if line[:1].isdigit()]
+    named = re.findall(r"^\d+ +(\w+)", run.stdout, re.M)
     *room, before, after = named
     assert sum(name == placed.name for name, placed in zip(room, ROOM, strict=True)) >= 8
     assert (before, after) == ("unknown", "cross") and "search red mug\nmug #8 at" in run.stdout
