@@ -7,6 +7,7 @@ import numpy as np
 
 from uniadapter_ros.errors import CloudError
 from uniadapter_ros.geometry.cloud import ID_FIELDS, Cloud, unit_colours
+from uniadapter_ros.inputs.colours import eight_bits
 from uniadapter_ros.inputs.limits import check_size
 from uniadapter_ros.settings import Settings
 
@@ -120,7 +121,7 @@ def pack(
     """
     columns = dict(zip("xyz", cloud.xyz.T.astype("<f4"), strict=True))
     if cloud.rgb is not None:
-        channels = np.rint(unit_colours(cloud.rgb) * 255).astype("<u4")
+        channels = eight_bits(cloud.rgb).astype("<u4")
         columns["rgb"] = (channels[:, 0] << 16 | channels[:, 1] << 8 | channels[:, 2]).view("<f4")
     if cloud.ids is not None:
         columns[cloud.id_field or ID_FIELDS[0]] = cloud.ids.astype("<i4")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from uniadapter_ros.geometry.boxes import yaw_rotation
 from uniadapter_ros.geometry.pose import Pose
 
 _LONGEST_GAP = 1.0  # seconds between two frames, beyond which the robot may have gone anywhere
@@ -66,5 +67,5 @@ def _follows(pose: Pose, last: Pose, expected: Pose) -> bool:
 def _level(pose: Pose, expected: Pose) -> Pose:
     """What takes `expected` to `pose`. Both frames have +Z up, so it turns only about that."""
     (xx, xy, _), (yx, yy, _), _ = pose.after(expected).rotation
-    rotation = Rotation.from_euler("z", np.arctan2(yx - xy, xx + yy)).as_matrix()
+    rotation = yaw_rotation(np.arctan2(yx - xy, xx + yy))
     return Pose(rotation, pose.translation - rotation @ expected.translation, pose.frame)

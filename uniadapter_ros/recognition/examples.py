@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from uniadapter_ros.errors import CloudError, SettingError, StorageError
-from uniadapter_ros.geometry.cloud import unit_colours
+from uniadapter_ros.inputs.colours import eight_bits
 from uniadapter_ros.objects.observation import Observation, Sample
 from uniadapter_ros.objects.preparation import MOST_POINTS, sample_of
 from uniadapter_ros.support import storage
@@ -163,7 +163,7 @@ class TaughtExamples:
 
 def _thumbnail(photo: np.ndarray) -> np.ndarray:
     kept = np.linspace(0, len(photo) - 1, min(len(photo), _PHOTO_SIDE)).round().astype(int)
-    return np.round(255 * unit_colours(photo[np.ix_(kept, kept)])).astype(np.uint8)
+    return eight_bits(photo[np.ix_(kept, kept)])
 
 
 def _correcting(lesson: Example, earlier: Iterable[Example]) -> Example:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from uniadapter_ros.geometry.cloud import unit_colours
+from uniadapter_ros.inputs.colours import eight_bits
 from uniadapter_ros.objects.scene import Scene
 from uniadapter_ros.prediction import Prediction
 from uniadapter_ros.vocabulary.display import caption, class_colour
@@ -23,9 +23,7 @@ def labelled_picture(scene: Scene, predictions: Sequence[Prediction]) -> np.ndar
     picture = next((cloud.picture for cloud in scene.frame.clouds if cloud.picture is not None), None)
     if picture is None:
         return None
-    if picture.dtype != np.uint8:
-        picture = np.rint(255 * unit_colours(picture)).astype(np.uint8)
-    image = Image.fromarray(picture)
+    image = Image.fromarray(eight_bits(picture))
     draw = ImageDraw.Draw(image)
     font = _font(max(image.height // _LINES, _LEAST_TEXT))
     labels = []
